@@ -1,0 +1,74 @@
+"""Checks every planted fault under many seeds, and prints the table of docs/measurements.md.
+
+Exits 1 if a fault is caught with its cause for under 95% of the seeds, or shrinks to its known
+smallest case in under 95% of those runs.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+RANKCHECK = Path(__file__).resolve().parents[1] / "rankcheck"
+WANTED_SHARE = 0.95
+
+
+def run(*arguments: object) -> list[dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.json")
+        command = [RANKCHECK, *arguments, "--out", folder, "--json", report]
+        subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=False)
+        return list(json.loads(report.read_text())["subjects"])
+
+
+def is_caught(result: dict[str, Any], planted: dict[str, Any]) -> bool:
+    found = [(each["property"], each["cause"]) for each in result["findings"]]
+    return found == [(planted["property"], planted["cause"])]
+
+
+def is_smallest(case: dict[str, Any], planted: dict[str, Any]) -> bool:
+    return case["rows"] == planted["rows"] and case["dims"].items() >= planted["dims"].items()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("target", nargs="?", default="faulty/*")
+    parser.add_argument("--seeds", type=int, default=20)
+    arguments = parser.parse_args()
+    faults = {each["name"]: each["planted"] for each in run("list", arguments.target)}
+    results: dict[str, list[dict[str, Any]]] = {name: [] for name in faults}
+    for cases in {planted["cases"] for planted in faults.values()}:
+        names = [name for name, planted in faults.items() if planted["cases"] == cases]
+        for seed in range(1, arguments.seeds + 1):
+            for result in run("check", *names, "--seed", seed, "--cases", cases):
+                results[result["name"]].append(result | {"seed": seed})
+
+    print("| Fault | Property | Cause | Caught | Cases to find | Smallest case | Reached |")
+    print("|---|---|---|---|---|---|---|")
+    all_hold = True
+    for name, planted in faults.items():
+        caught = [each["findings"][0] for each in results[name] if is_caught(each, planted)]
+        reached = sum(is_smallest(finding["case"], planted) for finding in caught)
+        counts = [finding["cases_to_find"] for finding in caught] or [0]
+        dims = "".join(f", {dim}={size}" for dim, size in planted["dims"].items())
+        print(
+            f"| `{name.removeprefix('faulty/')}` | {planted['property']} | {planted['cause']} "
+            f"| {len(caught)} | {statistics.median_low(counts)} ({max(counts)}) "
+            f"| {planted['rows']}{dims} | {reached} |"
+        )
+        all_hold &= len(caught) >= WANTED_SHARE * arguments.seeds
+        all_hold &= reached >= WANTED_SHARE * len(caught)
+        for result in results[name]:
+            findings = result["findings"]
+            if not (is_caught(result, planted) and is_smallest(findings[0]["case"], planted)):
+                found = [(f["property"], f["cause"], f["case"]["rows"], f["case"]["dims"]) for f in findings]
+                print(f"{name}, seed {result['seed']}: {found}", file=sys.stderr)
+    sys.exit(0 if all_hold else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "cli/reporter.h"
+#include "cli/targets.h"
+#include "harness/case/completion.h"
+#include "harness/case/file.h"
+#include "harness/runner/interrupt.h"
+
+// `replay`, and `shrink`, which is a replay that goes on to shrink what fails.
+namespace rankcheck {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Assignment {
+  Plan plan;
+  std::vector<StoredCase> cases;
+};
+
+std::vector<fs::path> case_files(const Invocation& invocation) {
+  std::vector<fs::path> files;
+  for (const std::string& operand : invocation.operands) {
+    if (!fs::is_directory(operand)) {
+      files.emplace_back(operand);
+      continue;
+    }
+    // The command's own report may lie among the cases.
+    std::ranges::copy_if(json_files_under(operand), std::back_inserter(files), [&](const fs::path& path) {
+      return invocation.json.empty() || fs::weakly_canonical(path) != fs::weakly_canonical(invocation.json);
+    });
+  }
+  return files;
+}
+
+// Of several subjects, the one that the file names; or all, if it names none of them.
+std::vector<Subject> subjects_for(const CaseFile& file, const std::string& asked, Targets& targets) {
+  if (asked.empty() && file.subject.empty()) {
+    throw UsageError("it names no subject; say which to run with --target");
+  }
+  const std::string own = file.target.empty() ? file.subject : file.target + "::" + file.subject;
+  const std::vector<Subject> subjects = targets.find(asked.empty() ? own : asked);
+  if (subjects.empty()) throw UsageError(fmt::format("{} holds no subject", asked));
+  const auto named = std::ranges::find(subjects, file.subject, &Subject::name);
+  return named == subjects.end() ? subjects : std::vector{*named};
+}
+
+void assign(const fs::path& path, const CaseFile& file, const Subject& subject, Ranges ranges,
+            std::deque<Assignment>& assignments) {
+  auto assignment = std::ranges::find_if(assignments, [&](const Assignment& each) {
+    return each.plan.subject.name == subject.name && each.plan.subject.target == subject.target &&
+           each.plan.space.autocast == file.test_case.autocast;
+  });
+  ranges.autocast = file.test_case.autocast;
+  const Plan plan = assignment == assignments.end() ? make_plan(subject, ranges) : assignment->plan;
+  const Case test_case = completed(file.test_case, plan.declared);
+  if (assignment == assignments.end()) assignment = assignments.insert(assignments.end(), {.plan = plan});
+  assignment->cases.push_back({.path = path, .test_case = test_case});
+}
+
+ExitStatus run_files(const Invocation& invocation, bool shrink) {
+  Targets targets(invocation.load_python);
+  if (!invocation.target.empty()) targets.find(invocation.target);
+  std::deque<Assignment> assignments;
+  std::vector<std::string> refusals;
+  for (const fs::path& path : case_files(invocation)) {
+    std::string context;
+    try {
+      const CaseFile file = read_case_file(path);
+      context = fmt::format("cannot run {}: ", path.string());
+      for (const Subject& subject : subjects_for(file, invocation.target, targets)) {
+        assign(path, file, subject, invocation.settings.ranges, assignments);
+      }
+    } catch (const UsageError& error) {
+      refusals.push_back(context + error.what());
+    }
+  }
+  Reporter reporter(invocation);
+  for (const std::string& refusal : refusals) reporter.refuse(refusal);
+  for (Assignment& assignment : assignments) {
+    if (is_interrupted()) break;
+    // A file may hold what its subject does not claim, and must still be able to shrink.
+    for (const StoredCase& stored : assignment.cases) {
+      assignment.plan.space.admit(stored.test_case);
+      assignment.plan.declared.admit(stored.test_case);
+    }
+    Session session(assignment.plan, invocation.settings, Reporter::progress_of(assignment.plan.subject.name));
+    session.replay(assignment.cases, shrink);
+    reporter.add(session.finish());
+  }
+  return reporter.finish();
+}
+
+}  // namespace
+
+ExitStatus run_replay(const Invocation& invocation) {
+  return run_files(invocation, false);
+}
+
+ExitStatus run_shrink(const Invocation& invocation) {
+  return run_files(invocation, true);
+}
+
+}  // namespace rankcheck

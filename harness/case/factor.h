@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "rankcheck/case.h"
+
+namespace rankcheck {
+
+using Variables = std::map<std::string, double>;
+
+// W, N (all rows), n (N/W), every dim and numeric option, and `chunks` where an option whose name
+// begins with "chunk" gives a chunk's size.
+Variables factor_variables(const Case& test_case, int step);
+
+// The value of a factor such as "1/W" or "(N-1)/N": numbers, variables, + - * / ^, brackets and
+// ceil(). Throws UsageError for anything else.
+double evaluate_factor(const std::string& expression, const Variables& variables);
+
+}  // namespace rankcheck

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+// What a case may hold. Anything larger is refused before any work is done.
+namespace rankcheck::limits {
+
+// The simulator spends a thread on each rank.
+inline constexpr int kWorldSize = 1024;
+// Contrastive references hold several matrices of rows x rows doubles.
+inline constexpr int kTotalRows = 16384;
+// All inputs of one step: half a gigabyte as doubles.
+inline constexpr std::int64_t kElements = std::int64_t{1} << 26;
+inline constexpr int kSteps = 64;
+// A case file nests five deep.
+inline constexpr int kNesting = 16;
+inline constexpr std::uintmax_t kFileBytes = std::uintmax_t{16} << 20;
+
+}  // namespace rankcheck::limits

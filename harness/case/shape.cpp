@@ -1,0 +1,100 @@
+#include "harness/case/shape.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "harness/text.h"
+
+namespace rankcheck {
+
+int total_rows(const std::vector<int>& rows) {
+  return std::accumulate(rows.begin(), rows.end(), 0);
+}
+
+int first_row(const std::vector<int>& rows, int rank) {
+  return std::accumulate(rows.begin(), rows.begin() + rank, 0);
+}
+
+bool is_uneven(const Case& test_case) {
+  return std::ranges::any_of(test_case.steps, [](const Step& step) {
+    return std::ranges::adjacent_find(step.rows, std::not_equal_to<>()) != step.rows.end();
+  });
+}
+
+bool has_empty_rank(const Case& test_case) {
+  return std::ranges::any_of(test_case.steps, [](const Step& step) { return holds(step.rows, 0); });
+}
+
+int most_rows(const Case& test_case) {
+  int most = 0;
+  for (const Step& step : test_case.steps) most = std::max(most, total_rows(step.rows));
+  return most;
+}
+
+bool has_strided_input(const Case& test_case) {
+  return std::ranges::any_of(test_case.inputs, [](const auto& input) {
+           return input.second.layout != Layout::contiguous;
+         });
+}
+
+std::int64_t size_of(const Extent& extent, const Case& test_case) {
+  const auto* name = std::get_if<std::string>(&extent);
+  return name != nullptr ? test_case.dims.at(*name) : std::get<std::int64_t>(extent);
+}
+
+std::vector<Extent> active_dims(const Input& input, const Case& test_case) {
+  if (input.ndim_option.empty()) return input.dims;
+  const std::int64_t ndim = std::get<std::int64_t>(test_case.options.at(input.ndim_option));
+  return {input.dims.begin(), input.dims.begin() + ndim - 1};
+}
+
+bool is_active(const std::string& dim, const Signature& signature, const Case& test_case) {
+  bool named = false;
+  for (const Input& input : signature.inputs) {
+    if (holds(active_dims(input, test_case), Extent(dim))) return true;
+    named = named || holds(input.dims, Extent(dim));
+  }
+  return !named;
+}
+
+Shape item_shape(const Input& input, const Case& test_case) {
+  Shape shape;
+  for (const Extent& extent : active_dims(input, test_case)) {
+    shape.push_back(size_of(extent, test_case));
+  }
+  return shape;
+}
+
+std::int64_t fold_of(const Input& input, const Case& test_case) {
+  return input.folded ? size_of(input.dims.front(), test_case) : 1;
+}
+
+double input_elements(const Signature& signature, const Case& test_case) {
+  double elements = 0;
+  for (const Input& input : signature.inputs) {
+    if (!input.is_tensor()) continue;
+    double product = input.is_split() ? most_rows(test_case) : 1;
+    for (const std::int64_t size : item_shape(input, test_case)) {
+      product *= static_cast<double>(size);
+    }
+    elements += product;
+  }
+  return elements;
+}
+
+std::vector<int> row_ids(const Case& test_case) {
+  std::vector<int> ids;
+  for (const Step& step : test_case.steps) ids.insert(ids.end(), step.ids.begin(), step.ids.end());
+  return ids;
+}
+
+void number_rows(Case& test_case) {
+  int next = 0;
+  for (Step& step : test_case.steps) {
+    step.ids.resize(total_rows(step.rows));
+    for (int& id : step.ids) id = next++;
+  }
+}
+
+}  // namespace rankcheck

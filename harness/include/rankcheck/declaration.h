@@ -1,0 +1,92 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "rankcheck/case.h"
+#include "rankcheck/signature.h"
+
+namespace rankcheck {
+
+// Their definitions need LibTorch.
+class Instance;
+class Model;
+class Rank;
+class RankHost;
+
+// Builds an implementation, once for each rank and case.
+struct Factory {
+  std::function<std::shared_ptr<Instance>(const Rank&)> build;
+  bool stateful = false;  // It is built once and called for several steps.
+  // For an implementation in another language. See harness/world/rank_context.h.
+  std::function<std::shared_ptr<RankHost>(const Rank&)> host;
+  std::function<int()> fork;  // Replaces fork(2), for a runtime that must be told of it.
+
+  explicit operator bool() const { return static_cast<bool>(build); }
+};
+
+using ModelFactory = std::function<std::shared_ptr<Model>(const Rank&)>;
+
+// What a subject is, and what it claims. Name a `family`, or list `inputs`.
+struct Declaration {
+  std::string family;
+  std::vector<Input> inputs;
+  std::map<std::string, ModelFactory> models;  // For each module input.
+  Factory reference;  // By default the family's, or else the subject itself on one rank.
+  bool backward = false;
+
+  bool uneven = false;
+  bool empty = false;  // Implies `uneven`.
+  bool groups = false;
+  bool strided = true;  // Inputs need not be contiguous. Upstream gradients never need be.
+
+  int min_rows = 1;
+  std::vector<int> world_sizes;
+  std::vector<Dtype> dtypes;
+  std::map<std::string, Domain> dims;
+  std::map<std::string, Domain> options;
+  bool fixed_rows = false;  // A rank has the same number of rows in every step.
+
+  // Globs over the names in reports, each with the factor that the author intends.
+  std::vector<std::pair<std::string, std::string>> scales;
+  std::vector<std::string> skip;  // Properties, or globs over the names of tensors.
+};
+
+// What checking a planted fault must give.
+struct PlantedFault {
+  std::string property;
+  std::string cause;
+  std::vector<int> smallest_rows;
+  std::map<std::string, std::int64_t> smallest_dims;
+  int cases = 200;  // The number that it takes to reach the fault.
+};
+
+struct Subject {
+  std::string name;
+  Declaration declaration;
+  Factory factory;
+  std::optional<PlantedFault> planted;
+  std::string target;  // The file or module that holds it. Empty for a built-in.
+};
+
+// A kind of operation: its inputs and its single-device definition.
+struct Family {
+  std::string name;
+  Signature signature;
+  std::map<std::string, ModelFactory> models;
+  Factory reference;
+};
+
+// These return true, so that they can initialise a static.
+bool register_subject(Subject subject);
+bool register_family(Family family);
+
+const std::vector<Subject>& registered_subjects();
+const std::map<std::string, Family>& registered_families();
+
+}  // namespace rankcheck

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "rankcheck/case.h"
+
+namespace rankcheck {
+
+// A tensor's numbers in row-major order, whatever its dtype and strides were.
+struct Array {
+  std::vector<std::int64_t> shape;
+  std::vector<double> data;
+
+  bool operator==(const Array&) const = default;
+};
+
+using NamedArrays = std::map<std::string, Array>;
+
+// The numbers behind a failure. Parts that are too large to read are left empty.
+struct Exhibit {
+  std::vector<int> rows;  // For each rank, in the failing step.
+  NamedArrays inputs;     // Those that are split over ranks.
+  std::string label;      // What `expected` and `got` are.
+  bool by_row = false;    // They are split over ranks too.
+  Array expected;
+  Array got;
+};
+
+// dL/dlogit for each pair of rows: negative attracts, positive repels, zero is ignored.
+struct PairMap {
+  std::string row_input;
+  std::string column_input;
+  std::vector<int> row_shards;
+  std::vector<int> column_shards;
+  Array expected;
+  Array got;
+};
+
+struct Finding {
+  std::string property;
+  std::string cause;
+  std::string tensor;
+  std::string factor;
+  std::string message;
+  std::string detail;  // A traceback, or the ranks' calls.
+  Case smallest;
+  Case original;
+  int cases_to_find = 0;  // 0 for a case that came from a file.
+  std::string case_file;
+  std::optional<Exhibit> exhibit;
+  std::optional<PairMap> pair_map;
+};
+
+enum class Verdict : std::uint8_t { pass, fail, error, inconclusive };
+
+struct Tally {
+  int cases = 0;
+  int inconclusive = 0;
+  int discarded = 0;
+};
+
+struct Coverage {
+  std::map<Dtype, Tally> dtypes;
+  std::set<int> world_sizes;
+  std::map<std::string, int> properties;  // The number of cases that each one judged.
+  std::vector<std::string> not_tried;
+
+  [[nodiscard]] Tally total() const;
+};
+
+// How a subject fared on something that it does not claim.
+struct Probe {
+  std::string claim;
+  bool holds = false;
+  std::string detail;
+};
+
+struct SubjectResult {
+  std::string name;
+  Verdict verdict = Verdict::inconclusive;
+  std::string reason;  // For `error` and `inconclusive`.
+  std::string reference;
+  int cases = 0;
+  int replayed = 0;  // Saved cases that ran before the generated ones.
+  double seconds = 0;
+  std::vector<Finding> findings;
+  std::set<std::string> warnings;
+  std::set<std::string> notes;
+  std::vector<std::string> skipped;
+  Coverage coverage;
+  std::vector<Probe> probes;
+};
+
+}  // namespace rankcheck

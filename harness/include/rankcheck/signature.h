@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "rankcheck/case.h"
+
+namespace rankcheck {
+
+// The values that a dim or an option can take: `listed`, or else the range from `low` to `high`.
+struct Domain {
+  std::vector<Option> listed;  // The simplest first.
+  double low = 0;
+  double high = 0;
+  bool whole = false;         // The range holds integers only.
+  std::vector<double> usual;  // Values of the range that come up often.
+
+  [[nodiscard]] bool contains(const Option& value) const;
+};
+
+Domain one_of(std::vector<Option> values);
+Domain between(double low, double high, std::vector<double> usual = {});
+Domain whole_between(std::int64_t low, std::int64_t high);
+
+// A size, or the name of a dim. Equal names are equal sizes.
+using Extent = std::variant<std::int64_t, std::string>;
+
+struct Input {
+  enum class Kind : std::uint8_t { rows, shared, labels, tokens, choice, module };
+
+  std::string name;
+  Kind kind = Kind::rows;
+  std::vector<Extent> dims;  // For an input that is split over ranks, those after the row axis.
+  bool unit = false;         // Normalised along the last dim; only tangent gradients count.
+  bool grad = false;
+  std::optional<Domain> domain;  // shared: the bounds. choice: the values.
+  Extent classes;                // labels, tokens: every value is below it.
+  std::optional<std::int64_t> pad;
+
+  // rows: the first dim is folded into the row axis, so that each row is several adjacent ones.
+  bool folded = false;
+  // rows: the option that gives the number of axes. The dims beyond it are left out.
+  std::string ndim_option;
+  // rows: kNumberColumns more columns spell out which row it is. See model.h.
+  bool numbered = false;
+  // module: the input whose model this one is, in cases whose option "tied" is true.
+  std::string tied_to;
+
+  [[nodiscard]] bool is_split() const {
+    return kind == Kind::rows || kind == Kind::labels || kind == Kind::tokens;
+  }
+  // Each row is a vector that a loss may score against others.
+  [[nodiscard]] bool is_embedding() const {
+    return kind == Kind::rows && grad && dims.size() == (folded ? 2 : 1);
+  }
+  [[nodiscard]] bool is_scalar() const { return kind == Kind::shared && dims.empty(); }
+  [[nodiscard]] bool is_tensor() const { return is_split() || kind == Kind::shared; }
+};
+
+inline constexpr int kNumberColumns = 3;
+inline constexpr int kNumberBase = 128;  // Every dtype holds its digits exactly.
+
+struct RowTraits {
+  bool unit = false;
+  bool grad = true;
+};
+
+// Split over the ranks.
+Input rows(std::string name, std::vector<Extent> dims, RowTraits traits = {});
+// The same on all ranks. Without bounds, a scalar lies in [0.5, 2] and a tensor is Gaussian.
+Input shared(std::string name, std::vector<Extent> dims = {}, std::optional<Domain> bounds = {},
+             bool grad = true);
+// One integer a row, below `classes`, and meaningful across ranks.
+Input labels(std::string name, Extent classes);
+// A sequence of integers a row. With `pad`, rows end in a varying amount of it.
+Input tokens(std::string name, Extent length, Extent vocabulary,
+             std::optional<std::int64_t> pad = {});
+// A plain option.
+Input choice(std::string name, Domain values);
+// A model whose gradients are compared.
+Input module(std::string name);
+
+// What a subject takes and returns.
+struct Signature {
+  enum class Output : std::uint8_t {
+    loss,      // Scalar terms.
+    own_rows,  // A tensor with the rank's rows.
+    all_rows,  // A tensor with every rank's rows, exact to the bit.
+  };
+
+  std::vector<Input> inputs;
+  Output output = Output::loss;
+  bool backward = false;  // The subject calls backward itself.
+  // The default ranges of dims, and of options that are not arguments.
+  std::map<std::string, Domain> dims;
+  std::map<std::string, Domain> options;
+  std::vector<std::string> exposed_masks;
+  std::vector<std::string> exposed_statistics;
+  // The loss scores pairs of unit rows, so its gradient on a basis reveals its mask.
+  bool contrastive = false;
+  // Not empty for a layer: the subject is built from these arguments, and then called. Layers run
+  // in subgroups, in eval mode, and with float32 parameters under low-precision rows.
+  std::vector<std::string> layer_arguments;
+  std::vector<std::string> ignored_buffers;
+  // Whether the reference is defined on a case. Empty means always.
+  std::function<bool(const Case&)> admits;
+
+  [[nodiscard]] bool is_layer() const { return !layer_arguments.empty(); }
+  [[nodiscard]] bool has_modules() const;
+};
+
+}  // namespace rankcheck

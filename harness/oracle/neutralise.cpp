@@ -1,0 +1,158 @@
+#include "harness/oracle/neutralise.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "harness/case/names.h"
+#include "harness/case/shape.h"
+#include "harness/text.h"
+
+namespace rankcheck {
+namespace {
+
+struct Sizes {
+  int ranks;
+  int rows;
+  int dim;
+};
+
+// No two have W, n or N in common in a way that would confuse one factor with another.
+constexpr Sizes kGeneric{.ranks = 3, .rows = 2, .dim = 4};
+constexpr std::array<Sizes, kGenericVariants> kVariants{
+    {{4, 3, 5}, {2, 5, 6}, {5, 4, 4}, {3, 7, 7}, {6, 2, 5}, {8, 3, 4}}};
+
+// Each step keeps its kind: even, uneven, or with an empty rank in the same place.
+void set_shards(const Space& space, Case& test_case, int ranks, int rows) {
+  if (test_case.group_size > 0 && test_case.groups() > 1) {
+    test_case.group_size = std::clamp(test_case.group_size, 1, 2);
+    ranks += ranks % test_case.group_size;
+  } else if (test_case.group_size > 0) {
+    test_case.group_size = ranks;
+  }
+  const std::vector<int> first_rows = test_case.rows();
+  for (Step& step : test_case.steps) {
+    std::vector<int> sizes = step.rows;
+    std::erase(sizes, 0);
+    const bool uneven = std::ranges::min(sizes) != std::ranges::max(sizes);
+    const int least = nearest(space.rows, rows) + (step.rows == first_rows ? 0 : 1);
+    const auto empty_at = std::ranges::find(step.rows, 0) - step.rows.begin();
+    const bool has_empty = empty_at < std::ssize(step.rows);
+    step.rows.assign(ranks, least);
+    for (int rank = 0; uneven && rank < ranks; ++rank) step.rows[rank] += rank % 3;
+    if (has_empty && ranks > 1) step.rows[std::min<int>(empty_at, ranks - 1)] = 0;
+  }
+  number_rows(test_case);
+}
+
+std::int64_t generic_size(const Domain& domain, int wanted) {
+  return std::get<std::int64_t>(nearest(domain, wanted));
+}
+
+Option other_option(const Domain& domain, int variant) {
+  if (!domain.listed.empty()) return domain.listed[(variant + 1) % domain.listed.size()];
+  const double plain = as_number(simplest(domain)).value_or(0);
+  if (domain.whole) return nearest(domain, plain + 1 + (variant % 2));
+  if (plain < domain.high) {
+    return nearest(domain, plain + ((1.3 + variant) * std::min(1.0, (domain.high - plain) / 8)));
+  }
+  return nearest(domain, plain - ((plain - domain.low) * (0.3 + (0.07 * variant))));
+}
+
+void add_value_neutralisers(const Space& space, std::vector<Neutraliser>& all) {
+  all.push_back({Trait::values, "on Gaussian values", [](Case& each, int) {
+                   for (auto& [name, values] : each.inputs) values = {.layout = values.layout};
+                 }});
+  all.push_back({Trait::dtype, "in " + name_of(space.dtypes.front()),
+                 [&](Case& each, int) { set_dtype(each, space.dtypes.front()); }});
+  for (const auto& option : space.options) {
+    all.push_back({Trait::option,
+                   fmt::format("with {} = {}", option.first, name_of(simplest(option.second))),
+                   [&](Case& each, int) { each.options[option.first] = simplest(option.second); }});
+  }
+}
+
+void add_size_neutralisers(const Space& space, std::vector<Neutraliser>& all) {
+  const int ranks = nearest(space.world_sizes, kGeneric.ranks);
+  const int rows = nearest(space.rows, kGeneric.rows);
+  for (const auto& dim : space.dims) {
+    const std::int64_t size = generic_size(dim.second, kGeneric.dim);
+    all.push_back({Trait::size, fmt::format("with {} = {}", dim.first, size),
+                   [&dim, size](Case& each, int) { each.dims[dim.first] = size; }});
+  }
+  all.push_back({Trait::size, fmt::format("with about {} a rank", counted(rows, "row")),
+                 [&, rows](Case& each, int) { set_shards(space, each, each.world_size(), rows); }});
+  all.push_back({Trait::size, "on " + counted(ranks, "rank"), [&, ranks, rows](Case& each, int) {
+                   if (each.world_size() == ranks) return;
+                   std::vector<int> sizes = each.rows();
+                   std::erase(sizes, 0);
+                   set_shards(space, each, ranks, std::max(rows, std::ranges::min(sizes)));
+                 }});
+}
+
+void add_structure_neutralisers(std::vector<Neutraliser>& all) {
+  all.push_back({Trait::layout, "with contiguous inputs", [](Case& each, int) {
+                   for (auto& [name, values] : each.inputs) values.layout = Layout::contiguous;
+                 }});
+  all.push_back({Trait::layout, "with a contiguous upstream gradient",
+                 [](Case& each, int) { each.upstream_layout = Layout::contiguous; }});
+  all.push_back({Trait::steps, "when the failing step is the only one",
+                 [](Case& each, int step) { each.steps = {Step(each.steps.at(step))}; }});
+  all.push_back({Trait::steps, "in training mode", [](Case& each, int) {
+                   for (Step& step : each.steps) step.eval = false;
+                 }});
+  all.push_back({Trait::groups, "without subgroups", [](Case& each, int) { each.group_size = 0; }});
+  all.push_back({Trait::empty, "when no rank is empty", [](Case& each, int) {
+                   if (!has_empty_rank(each)) return;
+                   for (Step& step : each.steps) {
+                     std::ranges::replace(step.rows, 0, std::ranges::max(step.rows) + 1);
+                   }
+                   number_rows(each);
+                 }});
+  all.push_back({Trait::uneven, "with equal shards", [](Case& each, int) {
+                   if (!is_uneven(each)) return;
+                   for (Step& step : each.steps) {
+                     std::ranges::fill(step.rows, int{std::ranges::max(step.rows)});
+                   }
+                   number_rows(each);
+                 }});
+}
+
+}  // namespace
+
+std::vector<Neutraliser> neutralisers(const Space& space) {
+  std::vector<Neutraliser> all;
+  add_value_neutralisers(space, all);
+  add_size_neutralisers(space, all);
+  add_structure_neutralisers(all);
+  return all;
+}
+
+Case generic_variant(const Space& space, const Case& test_case, int variant) {
+  const Sizes& sizes = kVariants.at(variant);
+  Case other = test_case;
+  other.seed += variant + 1;
+  set_shards(space, other, nearest(space.world_sizes, sizes.ranks), sizes.rows);
+  for (const auto& [name, domain] : space.dims) {
+    // A dim that is still large is one that the failure needs.
+    if (test_case.dims.at(name) == generic_size(domain, kGeneric.dim)) {
+      other.dims[name] = generic_size(domain, sizes.dim);
+    }
+  }
+  refit(space.signature, test_case, other);
+  return other;
+}
+
+Case with_other_options(const Space& space, Case test_case, int variant) {
+  const Case before = test_case;
+  for (const auto& [name, domain] : space.options) {
+    if (test_case.options.at(name) == simplest(domain)) {
+      test_case.options[name] = other_option(domain, variant);
+    }
+  }
+  refit(space.signature, before, test_case);
+  return test_case;
+}
+
+}  // namespace rankcheck

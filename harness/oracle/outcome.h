@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "harness/failure.h"
+#include "harness/oracle/trial.h"
+
+namespace rankcheck {
+
+// What is asked of a case.
+struct Question {
+  std::set<std::string> properties;  // Those about the run are always judged.
+  bool thorough = true;
+  Effort effort = Effort::normal;
+  bool run_only = false;  // Leave the reference out, and judge only the properties about the run.
+};
+
+struct Outcome {
+  std::optional<Failure> failure;
+  std::optional<std::string> discarded_because;
+  bool inconclusive = false;
+  std::vector<std::string> judged;  // Properties.
+  std::set<std::string> warnings;
+  std::set<std::string> notes;
+  std::set<std::string> tensors;  // The names that `scales` and `skip` can match.
+  bool communicated = false;
+};
+
+// Throws UsageError and ReferenceError.
+Outcome evaluate(Trial& trial, const Question& question);
+
+}  // namespace rankcheck

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/failure.h"
+#include "harness/oracle/trial.h"
+
+namespace rankcheck {
+
+struct Judgement {
+  bool applies = true;  // False where the case gives the property nothing to judge.
+  std::optional<Failure> failure;
+};
+
+struct Property {
+  std::string name;
+  int order = 0;  // Of two failures in one step, the earlier property's is reported.
+  // It needs nothing but the subject's own run. No other property can be judged where it fails.
+  bool about_the_run = false;
+  // `thorough` allows further runs. It is set on a sample of the cases, and on all that matter.
+  std::function<Judgement(Trial& trial, bool thorough)> judge;
+};
+
+// Returns true, so that it can initialise a static.
+bool register_property(Property property);
+// In their order.
+const std::vector<Property>& registered_properties();
+std::vector<std::string> property_names();
+bool is_about_the_run(const Failure& failure);
+
+// Judges the comparisons of the given kinds.
+Judgement judge_comparisons(Trial& trial, std::initializer_list<Kind> kinds);
+
+}  // namespace rankcheck

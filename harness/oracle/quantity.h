@@ -1,0 +1,55 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "harness/world/run.h"
+
+namespace rankcheck {
+
+// In the order in which they are compared.
+enum class Kind : std::uint8_t { loss, term, output, gradient, mask, buffer, statistic, parameter };
+
+struct QuantityKey {
+  int step = 0;
+  Kind kind = Kind::loss;
+  std::string name;
+  int group = 0;  // For what each subgroup has of its own.
+
+  auto operator<=>(const QuantityKey&) const = default;
+};
+
+// One tensor of a run, reduced over the ranks as the contract says. See docs/families.md.
+struct Quantity {
+  QuantityKey key;
+  std::optional<int> rank;  // Set where each rank must hold the whole tensor.
+  bool by_row = false;      // It is the ranks' parts, one after the other.
+  Array value;
+  double size = 0;  // The largest element, before any radial part was removed.
+};
+
+struct Quantities {
+  std::vector<Quantity> all;  // By step, then kind; gradients in the order of the inputs.
+  std::set<std::string> skipped;
+
+  [[nodiscard]] const Quantity* find(const QuantityKey& key) const;
+};
+
+Quantities reduce_reference(const Plan& plan, const Case& test_case, const Batch& batch,
+                            const Run& run);
+
+// The reference's shapes say whether an exposed tensor is a whole or a part on each rank.
+Quantities reduce_subject(const Plan& plan, const Case& test_case, const Batch& batch,
+                          const Run& run, const Quantities& reference);
+
+// The sum of one rank's terms.
+double loss_of(const StepRecord& record);
+
+// "the gradient of image"
+std::string describe(const QuantityKey& key);
+
+}  // namespace rankcheck

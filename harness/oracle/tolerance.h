@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "harness/oracle/reference.h"
+
+namespace rankcheck {
+
+// How far each of the reference's quantities may be missed through rounding to one dtype. It starts
+// at its least, and grows with each noisy run. See docs/tolerance.md.
+class Tolerance {
+ public:
+  Tolerance(const Reference& reference, Dtype dtype, std::uint64_t seed, bool exact_output);
+
+  [[nodiscard]] Dtype dtype() const { return dtype_; }
+  [[nodiscard]] int noisy_runs() const { return noisy_runs_; }
+  [[nodiscard]] bool has_kinks() const { return has_kinks_; }
+
+  // `expected` is one of the reference's own quantities, here and below.
+  [[nodiscard]] double of(const Quantity& expected) const;
+  // Whether a result within the tolerance says next to nothing.
+  [[nodiscard]] bool is_vacuous(const Quantity& expected) const;
+
+  // Makes one more noisy run. False if all have been made.
+  bool refine();
+  // Admits what the reference itself gives in the case's dtype, with a margin.
+  void admit(const Quantities& in_case_dtype, int world_size);
+
+ private:
+  [[nodiscard]] std::size_t index_of(const Quantity& expected) const;
+
+  const Reference* reference_;
+  Dtype dtype_;
+  std::uint64_t seed_;
+  bool exact_output_;
+  int noisy_runs_ = 0;
+  bool has_kinks_ = false;
+  std::vector<double> deviations_;  // D
+  std::vector<double> admitted_;
+};
+
+}  // namespace rankcheck

@@ -1,0 +1,207 @@
+#include "harness/oracle/trial.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "harness/case/names.h"
+#include "harness/text.h"
+
+namespace rankcheck {
+namespace {
+
+// How many times the tolerance after one noisy run an error must be, to count as gross.
+constexpr double kGross = 0x1p16;
+
+double error_of(const Quantity& got, const Quantity& expected) {
+  return same_shape(got.value, expected.value) ? max_difference(got.value.data, expected.value.data)
+                                               : HUGE_VAL;
+}
+
+}  // namespace
+
+Trial::Trial(const Plan& checked, Case tried, Effort spent, const RunOptions& subject_options)
+    : plan(checked),
+      test_case(std::move(tried)),
+      effort(spent),
+      batch(prepare_batch(plan, test_case)),
+      subject_options_(subject_options) {}
+
+const Run& Trial::subject() {
+  if (subject_) return *subject_;
+  subject_ = run_subject(plan, test_case, batch, subject_options_);
+  if (subject_->misuse) throw UsageError(*subject_->misuse);
+  warnings.insert(subject_->warnings.begin(), subject_->warnings.end());
+  return *subject_;
+}
+
+Reference& Trial::reference() {
+  if (reference_) return *reference_;
+  const bool replays_draws = std::ranges::any_of(plan.signature().inputs, &Input::numbered);
+  reference_.emplace(plan, test_case, batch, replays_draws ? &subject() : nullptr);
+  if (const std::optional<std::string>& misuse = reference_->run().misuse) {
+    if (plan.reference_kind == Plan::Reference::itself) throw UsageError(*misuse);
+    throw ReferenceError("breaks the contract: " + *misuse);
+  }
+  return *reference_;
+}
+
+std::optional<std::string> Trial::discarded_because() {
+  if (reference().undefined_because()) return reference().undefined_because();
+  const std::optional<Failure>& failure = subject().failure;
+  if (!failure || failure->cause != "exception") return std::nullopt;
+  const std::optional<Failure>& on_one_device = reference().in_case_dtype().failure;
+  if (!on_one_device) return std::nullopt;
+  const std::string dtype = name_of(test_case.autocast.value_or(test_case.dtype));
+  warnings.insert(fmt::format(
+      "some {} cases were discarded, since {} raises {} in that dtype too; if it is not "
+      "meant for {}, leave that out of dtypes",
+      dtype, plan.reference_kind == Plan::Reference::itself ? "a single rank" : "the reference",
+      on_one_device->kind, dtype));
+  return fmt::format("cannot run in {}: {}", dtype, on_one_device->message);
+}
+
+Quantities Trial::reduce(const Run& subject_run) {
+  return reduce_subject(plan, test_case, batch, subject_run, reference().quantities());
+}
+
+const Quantities& Trial::got() {
+  if (!got_) {
+    got_ = reduce(subject());
+    pair_up();
+  }
+  return *got_;
+}
+
+const std::vector<Comparison>& Trial::comparisons() {
+  got();
+  return comparisons_;
+}
+
+void Trial::pair_up() {
+  const Quantities& expected_ones = reference().quantities();
+  std::set<const Quantity*> matched;
+  for (const Quantity& quantity : got_->all) {
+    const Quantity* expected = expected_ones.find(quantity.key);
+    matched.insert(expected);
+    // Its own buffer of another shape is one that it keeps for each rank, as cached labels are.
+    if (expected == nullptr ||
+        (plan.reference_kind == Plan::Reference::itself && quantity.key.kind == Kind::buffer &&
+         !same_shape(quantity.value, expected->value))) {
+      reject_or_note(quantity);
+    } else {
+      comparisons_.push_back({expected, &quantity, error_of(quantity, *expected)});
+    }
+  }
+  static const Quantity missing{.value = {.shape = {0}}};
+  for (const Quantity& expected : expected_ones.all) {
+    const Kind kind = expected.key.kind;
+    if (matched.contains(&expected) || (kind != Kind::buffer && kind != Kind::parameter)) continue;
+    if (plan.signature().is_layer()) {
+      comparisons_.push_back({&expected, &missing, HUGE_VAL});
+    } else if (plan.reference_kind != Plan::Reference::itself) {
+      notes.insert(fmt::format("{} is not compared: only the reference has it", expected.key.name));
+    }
+  }
+  note_state_not_compared();
+}
+
+void Trial::reject_or_note(const Quantity& unmatched) {
+  const QuantityKey& key = unmatched.key;
+  const Signature& signature = plan.signature();
+  const bool of_family = plan.reference_kind == Plan::Reference::family;
+  if (of_family && key.kind == Kind::term) return;
+  if (of_family && (key.kind == Kind::mask || key.kind == Kind::statistic)) {
+    std::vector<std::string> known = signature.exposed_masks;
+    std::ranges::copy(signature.exposed_statistics, std::back_inserter(known));
+    if (holds(known, key.name)) return;
+    throw UsageError(fmt::format("it exposes '{}', but its family compares only [{}]", key.name,
+                                 fmt::join(known, ", ")));
+  }
+  notes.insert(fmt::format("{} is not compared: the reference has none like it", key.name));
+}
+
+void Trial::note_state_not_compared() {
+  for (const RankRecord& rank : subject().ranks) {
+    for (const std::string& name : rank.private_state) {
+      if (holds(plan.signature().ignored_buffers, name)) continue;
+      notes.insert(fmt::format("{} is not compared: the reference has none like it", name));
+    }
+  }
+}
+
+const std::vector<Comparison>& Trial::mismatches() {
+  if (mismatches_) return *mismatches_;
+  got();
+  restart_tolerance(test_case.autocast.value_or(test_case.dtype));
+  widen_tolerance(effort != Effort::full);
+  mismatches_.emplace();
+  std::ranges::copy_if(comparisons_, std::back_inserter(*mismatches_), [&](const Comparison& each) {
+    return each.error > tolerance_->of(*each.expected);
+  });
+  return *mismatches_;
+}
+
+const Tolerance& Trial::tolerance() {
+  mismatches();
+  return *tolerance_;
+}
+
+void Trial::settle() {
+  mismatches();
+  if (!settled_) widen_tolerance(false);
+}
+
+void Trial::restart_tolerance(Dtype dtype) {
+  tolerance_.emplace(reference(), dtype, test_case.seed,
+                     plan.signature().output == Signature::Output::all_rows);
+}
+
+bool Trial::exceeds_tolerance(double times) const {
+  return std::ranges::any_of(comparisons_, [&](const Comparison& each) {
+    return each.error > times * tolerance_->of(*each.expected);
+  });
+}
+
+void Trial::widen_tolerance(bool stop_early) {
+  const auto done = [&] { return stop_early && !exceeds_tolerance(1); };
+  if (done()) return;
+  tolerance_->refine();
+  if (done()) return;
+  if (tolerance_->dtype() == Dtype::float64 && computes_in_float32()) {
+    notes.insert("it computes in float32 in float64 cases, so those are judged at float32");
+    restart_tolerance(Dtype::float32);
+    if (done()) return;
+    tolerance_->refine();
+  }
+  if (stop_early && effort == Effort::hasty && tolerance_->dtype() == Dtype::float64 &&
+      exceeds_tolerance(kGross)) {
+    return;
+  }
+  while (!done() && tolerance_->refine()) {
+  }
+  if (done()) return;
+  settled_ = true;
+  if (test_case.dtype != Dtype::float64) {
+    tolerance_->admit(reference().quantities_of(reference().in_case_dtype()), test_case.world_size());
+  }
+}
+
+bool Trial::computes_in_float32() {
+  RunOptions watched = subject_options_;
+  watched.watch = true;
+  if (run_subject(plan, test_case, batch, watched).ops.dtypes.contains(Dtype::float32)) return true;
+  return plan.reference_kind != Plan::Reference::family &&
+         reference().rerun({.watch = true}).ops.dtypes.contains(Dtype::float32);
+}
+
+bool Trial::is_inconclusive() {
+  return mismatches().empty() && std::ranges::any_of(comparisons_, [&](const Comparison& each) {
+           return tolerance_->is_vacuous(*each.expected);
+         });
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "harness/oracle/tolerance.h"
+
+namespace rankcheck {
+
+// The reference cannot serve as one. The message completes "the reference ...".
+class ReferenceError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+enum class Effort : std::uint8_t {
+  hasty,   // A gross error fails after one noisy run. For experiments, never for a verdict.
+  normal,  // Noisy runs stop as soon as everything passes.
+  full,    // All noisy runs are made.
+};
+
+struct Comparison {
+  const Quantity* expected;
+  const Quantity* got;
+  double error;
+};
+
+// A subject and its reference on one case. Each run is made when it is first needed.
+// Any method may throw UsageError or ReferenceError.
+class Trial {
+ public:
+  Trial(const Plan& plan, Case test_case, Effort effort = Effort::normal,
+        const RunOptions& subject_options = {});
+  Trial(const Trial&) = delete;
+  Trial& operator=(const Trial&) = delete;
+
+  const Plan& plan;
+  const Case test_case;
+  const Effort effort;
+  const Batch batch;
+  std::set<std::string> warnings;
+  std::set<std::string> notes;
+
+  const Run& subject();
+  Reference& reference();
+  // Why nothing can be asked of the subject on this case, if that is so.
+  std::optional<std::string> discarded_because();
+
+  // The rest needs a case that is not discarded, and a subject that ran to its end.
+  const Quantities& got();
+  Quantities reduce(const Run& subject_run);
+  const std::vector<Comparison>& comparisons();
+  // The comparisons that rounding cannot explain.
+  const std::vector<Comparison>& mismatches();
+  // Wide enough for all that passes. After settle(), as wide as it gets.
+  const Tolerance& tolerance();
+  void settle();
+  bool is_inconclusive();
+  [[nodiscard]] bool has_compared() const { return mismatches_.has_value(); }
+
+ private:
+  void pair_up();
+  void reject_or_note(const Quantity& unmatched);
+  void note_state_not_compared();
+  void widen_tolerance(bool stop_early);
+  void restart_tolerance(Dtype dtype);
+  bool computes_in_float32();
+  [[nodiscard]] bool exceeds_tolerance(double times) const;
+
+  RunOptions subject_options_;
+  std::optional<Run> subject_;
+  std::optional<Reference> reference_;
+  std::optional<Quantities> got_;
+  std::vector<Comparison> comparisons_;
+  std::optional<Tolerance> tolerance_;
+  std::optional<std::vector<Comparison>> mismatches_;
+  bool settled_ = false;
+};
+
+}  // namespace rankcheck

@@ -1,0 +1,69 @@
+#include "harness/runner/check.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "harness/case/shape.h"
+#include "harness/runner/interrupt.h"
+#include "harness/text.h"
+
+namespace rankcheck {
+namespace {
+
+struct Claim {
+  std::string name;
+  bool Declaration::* flag;
+  bool (*is_exercised_by)(const Case&);
+};
+
+Probe probe(const Claim& claim, Subject subject, Settings settings, const Progress& progress) {
+  subject.declaration.*claim.flag = true;
+  settings.out.clear();
+  settings.strict = false;
+  const Plan plan = make_plan(subject, settings.ranges);
+  Session session(plan, settings, [&](const std::string&, double done) { progress("probing " + claim.name, done); });
+  session.search(claim.is_exercised_by);
+  const SubjectResult result = session.finish();
+  if (result.findings.empty()) {
+    const bool held = result.verdict == Verdict::pass;
+    return {.claim = claim.name, .holds = held,
+            .detail = held ? fmt::format("on {}; it may declare {}=True", counted(result.cases, "case"), claim.name)
+                           : "not judged: " + result.reason};
+  }
+  const Finding& finding = result.findings.front();
+  return {.claim = claim.name,
+          .detail = fmt::format("{} ({}), with rows {}", finding.property, finding.cause, finding.smallest.rows())};
+}
+
+std::vector<Claim> unclaimed(const Plan& plan) {
+  std::vector<Claim> claims;
+  if (!plan.declared.uneven) claims.push_back({"uneven", &Declaration::uneven, is_uneven});
+  if (!plan.declared.empty) claims.push_back({"empty", &Declaration::empty, has_empty_rank});
+  if (!plan.declared.groups && plan.signature().is_layer()) {
+    claims.push_back({"groups", &Declaration::groups, [](const Case& each) { return each.groups() > 1; }});
+  }
+  return claims;
+}
+
+}  // namespace
+
+SubjectResult check_plan(const Plan& plan, const Settings& settings, const Progress& progress) {
+  SubjectResult result = [&] {
+    Session session(plan, settings, progress);
+    session.search();
+    return session.finish();
+  }();
+  if (!settings.probe || result.verdict == Verdict::error) return result;
+  for (const Claim& claim : unclaimed(plan)) {
+    if (!is_interrupted()) result.probes.push_back(probe(claim, plan.subject, settings, progress));
+  }
+  return result;
+}
+
+SubjectResult check(const Subject& subject, const Settings& settings) {
+  return check_plan(make_plan(subject, settings.ranges), settings, [](const std::string&, double) {});
+}
+
+}  // namespace rankcheck

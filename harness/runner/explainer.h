@@ -1,0 +1,33 @@
+#pragma once
+
+#include "harness/runner/pool.h"
+
+namespace rankcheck {
+
+// Turns a failing case into a finding. `finding` is valid after each call, so that an interrupt
+// loses only the work in hand.
+class Explainer {
+ public:
+  Explainer(const Plan& plan, Pool& pool, const Job& failing, const Failure& failure, Finding& finding);
+
+  // Before shrinking: on a tiny symmetric case, one cause can look exactly like another.
+  void find_cause();
+  void shrink_case();
+  // Adds the numbers and pictures of the smallest case.
+  void present();
+
+ private:
+  void adopt(const Case& test_case, const Failure& failure);
+  void start_from_generic_case();
+  Case shrunk(Effort effort);
+  [[nodiscard]] bool fails_alike(const Reply& reply) const;
+
+  const Plan& plan_;
+  Pool& pool_;
+  Question question_;
+  Failure failure_;
+  std::optional<Case> generic_case_;
+  Finding& finding_;
+};
+
+}  // namespace rankcheck

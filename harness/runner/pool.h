@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "harness/runner/worker.h"
+
+namespace rankcheck {
+
+// The workers of one subject. Those that die are replaced. Every method may throw Interrupted.
+class Pool {
+ public:
+  Pool(const Plan& plan, const Settings& settings) : plan_(plan), settings_(settings) {}
+
+  // Runs jobs side by side until `next` has none, or `consume` returns false. Replies are consumed
+  // in the order of their jobs, so the result is the same for any number of workers.
+  void run_in_order(const std::function<std::optional<Job>()>& next,
+                    const std::function<bool(const Job&, const Reply&)>& consume,
+                    std::optional<Seconds> timeout = {});
+
+  Reply run(const Job& job, std::optional<Seconds> timeout = {});
+
+  // Of the jobs that have been answered.
+  [[nodiscard]] Seconds slowest_job() const { return slowest_job_; }
+
+ private:
+  struct Task;
+
+  void assign(Task& task);
+  void await_any(const std::vector<Task*>& running, Seconds timeout);
+
+  const Plan& plan_;
+  const Settings& settings_;
+  std::vector<std::unique_ptr<Worker>> idle_;
+  Seconds slowest_job_{0};
+};
+
+}  // namespace rankcheck

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "harness/runner/ledger.h"
+#include "harness/runner/pool.h"
+
+namespace rankcheck {
+
+// Told what is going on, and how far the search has got, from 0 to 1.
+using Progress = std::function<void(const std::string& activity, double done)>;
+
+struct StoredCase {
+  std::filesystem::path path;
+  Case test_case;
+};
+
+// The cases of one subject, from the first to the verdict. An interrupt or an error ends each step
+// early, and finish() then gives what there is.
+class Session {
+ public:
+  Session(const Plan& plan, const Settings& settings, Progress progress);
+
+  // Each case that fails gives a finding of its own, with its cause.
+  void replay(const std::vector<StoredCase>& cases, bool shrink);
+  // Saved failures first, and then generated cases: those that are `wanted`, if that is set.
+  void search(const std::function<bool(const Case&)>& wanted = {});
+  SubjectResult finish();
+
+ private:
+  void unless_stopped(const std::function<void()>& step);
+  [[nodiscard]] Question question(bool thorough) const;
+  [[nodiscard]] std::vector<StoredCase> saved_failures();
+  void search_generated(const std::function<bool(const Case&)>& wanted, bool run_only);
+  // Returns the reply's failure, if it is of a kind that has no finding yet.
+  std::optional<Failure> record(const Job& job, const Reply& reply);
+  Finding& explain(const Job& job, const Failure& failure, bool shrink);
+  [[nodiscard]] bool has_found(bool about_the_run) const;
+  [[nodiscard]] bool is_search_over() const;
+  [[nodiscard]] Seconds elapsed() const { return Pulse::Clock::now() - started_; }
+
+  const Plan& plan_;
+  const Settings& settings_;
+  Progress progress_;
+  Pool pool_;
+  Ledger ledger_;
+  Pulse::Clock::time_point started_ = Pulse::Clock::now();
+  bool searched_ = false;
+};
+
+}  // namespace rankcheck

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "harness/pulse.h"
+#include "harness/runner/job.h"
+
+namespace rankcheck {
+
+// A forked process that serves one subject's jobs, one at a time. It and all that it has started
+// end with this object, and it ends with its parent.
+class Worker {
+ public:
+  Worker(const Plan& plan, bool show_output);
+  ~Worker();
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+
+  void start(const Job& job);
+  // Readable when the job is done or the worker has died.
+  [[nodiscard]] int socket() const { return socket_; }
+  // For the current run of the subject or the reference; a job may hold many.
+  [[nodiscard]] Seconds time_in_run() const;
+
+  // After either of these, the worker is of use only if it is still alive. Its death is a reply too.
+  Reply collect();
+  Reply stop_as_hung(Seconds limit);
+  [[nodiscard]] bool is_alive() const { return pid_ > 0; }
+
+ private:
+  [[noreturn]] void serve_jobs(int socket, pid_t parent, bool show_output);
+  int reap();
+  [[nodiscard]] std::string last_output() const;
+  [[nodiscard]] Reply reply_for_death(const std::string& cause, const std::string& what) const;
+
+  const Plan& plan_;
+  Pulse* pulse_;
+  int output_;  // A file in memory that holds what the current job has printed.
+  int socket_ = -1;
+  pid_t pid_ = 0;
+};
+
+}  // namespace rankcheck

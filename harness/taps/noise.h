@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "harness/taps/tap.h"
+#include "harness/world/run.h"
+
+namespace rankcheck {
+
+// Perturbs every op as rounding to the noise's dtype might. See docs/tolerance.md.
+std::unique_ptr<Tap> make_noise_tap(const Noise& noise, int rank, OpSummary& ops);
+
+}  // namespace rankcheck

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+namespace rankcheck {
+
+// For each result of a fused op, the size of the intermediate values that it was rounded from:
+// a tensor that broadcasts to the result, or an undefined one.
+using Magnitudes = std::function<std::vector<at::Tensor>(const c10::OperatorHandle& op,
+                                                         std::span<const c10::IValue> arguments,
+                                                         std::span<const c10::IValue> results)>;
+
+// How an op rounds. See docs/tolerance.md.
+struct OpTraits {
+  enum class Kind : std::uint8_t {
+    untouched,  // Views and collectives.
+    creates,    // Its result does not depend on the values of its arguments.
+    moves,      // It copies or selects values, or tests them for equality, without rounding.
+    computes,
+  };
+
+  Kind kind = Kind::computes;
+  bool has_kink = false;
+  std::vector<bool> writes;  // For each argument.
+  Magnitudes magnitudes;
+};
+
+const OpTraits& traits_of(const c10::OperatorHandle& op);
+
+}  // namespace rankcheck

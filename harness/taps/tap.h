@@ -1,0 +1,60 @@
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/core/stack.h>
+
+#include <optional>
+#include <span>
+
+namespace rankcheck {
+
+// It lies below autograd, and eager PyTorch leaves it unused.
+inline constexpr c10::DispatchKey kTapKey = c10::DispatchKey::Fake;
+
+// One op on its way to its kernel, in C++ or Python, forward or backward.
+class TappedOp {
+ public:
+  TappedOp(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack& stack)
+      : op_(op), keys_(keys), stack_(stack) {}
+
+  [[nodiscard]] const c10::OperatorHandle& handle() const { return op_; }
+  // Valid before run(), and results() after it.
+  std::span<c10::IValue> arguments() { return last(op_.schema().arguments().size()); }
+  std::span<c10::IValue> results() { return last(op_.schema().returns().size()); }
+  void run() { op_.redispatchBoxed(keys_, &stack_); }
+
+ private:
+  std::span<c10::IValue> last(std::size_t count) { return std::span(stack_).last(count); }
+
+  const c10::OperatorHandle& op_;
+  c10::DispatchKeySet keys_;
+  torch::jit::Stack& stack_;
+};
+
+// Sees every op of a thread. The ops that it makes itself are not tapped.
+class Tap {
+ public:
+  virtual ~Tap() = default;
+  // Must call op.run() once.
+  virtual void on_op(TappedOp& op) = 0;
+};
+
+// Taps the current thread while it lives. A null tap costs nothing.
+class TapScope {
+ public:
+  explicit TapScope(Tap* tap);
+
+ private:
+  std::optional<c10::impl::IncludeDispatchKeyGuard> guard_;
+};
+
+// Calls `visit` on each defined tensor among the values, those in lists too.
+template <typename Visit>
+void for_each_tensor(std::span<const c10::IValue> values, const Visit& visit) {
+  for (const c10::IValue& value : values) {
+    if (value.isTensor() && value.toTensor().defined()) visit(value.toTensor());
+    if (value.isList()) for_each_tensor(std::span(value.toListRef()), visit);
+  }
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "harness/taps/tap.h"
+#include "harness/world/run.h"
+
+namespace rankcheck {
+
+// Notes which dtypes the ops compute in.
+std::unique_ptr<Tap> make_watch_tap(OpSummary& ops);
+
+}  // namespace rankcheck

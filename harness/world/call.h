@@ -1,0 +1,85 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <torch/csrc/distributed/c10d/Types.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace rankcheck {
+
+enum class Operation : std::uint8_t {
+  all_reduce,
+  broadcast,
+  reduce,
+  all_gather,
+  all_gather_into_tensor,
+  gather,
+  scatter,
+  reduce_scatter,
+  reduce_scatter_tensor,
+  all_to_all,
+  all_to_all_single,
+  barrier,
+  send,
+  recv,
+};
+
+inline constexpr int kAnySource = -1;
+
+// A process group, as one rank describes it.
+struct GroupSpec {
+  std::string name;
+  std::vector<int> members;  // World ranks. Empty for the world itself, whatever its size.
+};
+
+// One rank's request to a backend. All of c10d::Backend's methods come down to these.
+struct Call {
+  Operation operation = Operation::barrier;
+  // What is read and what is written. A buffer that is used in place is in both. Operations that
+  // exchange a piece with each member have one tensor for each, cut from the user's if need be.
+  std::vector<at::Tensor> inputs;
+  std::vector<at::Tensor> outputs;
+  at::Tensor whole_input;   // What `inputs` were cut from, if they were.
+  at::Tensor whole_output;  // Likewise.
+  int peer = 0;             // The root, destination or source, as a rank of the group.
+  int tag = 0;
+  c10d::ReduceOp reduce_op;
+
+  std::shared_ptr<const GroupSpec> group;
+  int group_rank = 0;
+  int step = 0;
+  bool after_step = false; // Made by the training loop, once the subject has returned.
+  std::string location;
+};
+
+std::string name_of(Operation operation);
+bool is_rooted(Operation operation);
+bool is_reduction(Operation operation);
+
+// "[2, 3] float32"
+std::string describe(const at::Tensor& buffer);
+// "all_gather([2, 3] float32) at loss.py:12"
+std::string describe(const Call& call);
+
+// A call that has been made, and whose results may not have arrived.
+class Request {
+ public:
+  virtual ~Request() = default;
+  // When wait() returns, or poll() returns true, the outputs hold the results.
+  virtual void wait() = 0;
+  virtual bool poll() = 0;
+  // For a finished recv: the sender's rank in the group.
+  [[nodiscard]] virtual int source() const = 0;
+};
+
+// Carries the calls of the current thread's rank.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+  virtual std::shared_ptr<Request> post(Call call) = 0;
+};
+
+}  // namespace rankcheck

@@ -1,0 +1,115 @@
+#include "harness/world/scheduler.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <unistd.h>
+
+#include <numeric>
+#include <thread>
+#include <utility>
+
+#include "harness/pulse.h"
+
+namespace rankcheck {
+namespace {
+
+// A rank's thread. It runs only while it holds the turn.
+class Seat {
+ public:
+  Seat() { sem_init(&turn_, 0, 0); }
+
+  void give_turn() { sem_post(&turn_); }
+  void await_turn() {
+    while (sem_wait(&turn_) != 0) {
+    }
+    Pulse::current()->thread = gettid();
+  }
+
+  std::function<void()> job;
+
+ private:
+  sem_t turn_{};  // std::binary_semaphore spins first, which steals the time of other workers.
+};
+
+// Seats last as long as the process. A fork has none of its parent's threads, so it starts anew.
+Seat& seat(int rank) {
+  static std::vector<Seat*>& seats = *new std::vector<Seat*>;
+  static const int forgets_on_fork = pthread_atfork(nullptr, nullptr, [] { seats.clear(); });
+  static_cast<void>(forgets_on_fork);
+  while (std::ssize(seats) <= rank) {
+    Seat* added = seats.emplace_back(new Seat);
+    if (seats.size() == 1) continue;
+    std::thread([added] {
+      while (true) {
+        added->await_turn();
+        std::exchange(added->job, {})();
+      }
+    }).detach();
+  }
+  return *seats[rank];
+}
+
+void hand_over_to(int rank) {
+  Pulse::current()->rank = rank;
+  seat(rank).give_turn();
+}
+
+}  // namespace
+
+Scheduler::Scheduler(int ranks, std::uint32_t schedule, std::function<void()> on_stall)
+    : states_(ranks, State::awake),
+      runnable_(ranks),
+      unfinished_(ranks),
+      shuffled_(schedule != 0),
+      order_(schedule),
+      on_stall_(std::move(on_stall)) {
+  std::iota(runnable_.begin(), runnable_.end(), 0);
+}
+
+void Scheduler::run(const std::function<void(int)>& body) {
+  for (int rank = 1; rank < std::ssize(states_); ++rank) {
+    seat(rank).job = [this, rank, &body] { play(rank, body); };
+  }
+  switch_from(0);
+  play(0, body);
+  seat(0).await_turn();
+}
+
+void Scheduler::play(int rank, const std::function<void(int)>& body) {
+  body(rank);
+  states_[rank] = State::finished;
+  // The last rank to finish gives the turn back to run().
+  hand_over_to(--unfinished_ == 0 ? 0 : pick_next());
+}
+
+int Scheduler::pick_next() {
+  if (runnable_.empty()) on_stall_();
+  if (shuffled_) std::swap(runnable_.front(), runnable_[order_.below(runnable_.size())]);
+  const int next = runnable_.front();
+  runnable_.pop_front();
+  return next;
+}
+
+void Scheduler::switch_from(int rank) {
+  Seat& own = seat(rank);
+  hand_over_to(pick_next());
+  own.await_turn();
+}
+
+void Scheduler::sleep(int rank) {
+  states_[rank] = State::asleep;
+  switch_from(rank);
+}
+
+void Scheduler::yield(int rank) {
+  runnable_.push_back(rank);
+  switch_from(rank);
+}
+
+void Scheduler::wake(int rank) {
+  if (states_[rank] != State::asleep) return;
+  states_[rank] = State::awake;
+  runnable_.push_back(rank);
+}
+
+}  // namespace rankcheck

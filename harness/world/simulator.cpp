@@ -1,0 +1,302 @@
+#include "harness/world/simulator.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Parallel.h>
+#include <c10/core/AutogradState.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "harness/world/backend.h"
+#include "harness/world/rank_context.h"
+
+namespace rankcheck {
+namespace {
+
+constexpr std::size_t kCallsShown = 3;
+constexpr int kRanksShown = 16;
+// Polls in a row, for each rank, with no call made or completed, after which ranks count as stuck.
+constexpr int kPatience = 1000;
+
+bool is_point_to_point(const Call& call) {
+  return call.operation == Operation::send || call.operation == Operation::recv;
+}
+
+bool is_pair(const Call& send, const Call& recv) {
+  return send.operation == Operation::send && recv.operation == Operation::recv &&
+         send.peer == recv.group_rank && send.tag == recv.tag &&
+         (recv.peer == send.group_rank || recv.peer == kAnySource);
+}
+
+// Puts PyTorch's random generator back as it was, whatever other ranks have drawn since.
+class KeptRandomState {
+ public:
+  KeptRandomState() = default;
+  KeptRandomState(const KeptRandomState&) = delete;
+  KeptRandomState& operator=(const KeptRandomState&) = delete;
+  ~KeptRandomState() {
+    generator_->set_engine(engine_);
+    generator_->set_next_float_normal_sample(next_float_);
+    generator_->set_next_double_normal_sample(next_double_);
+  }
+
+ private:
+  at::CPUGeneratorImpl* generator_ =
+      at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>();
+  at::mt19937 engine_ = generator_->engine();
+  std::optional<float> next_float_ = generator_->next_float_normal_sample();
+  std::optional<double> next_double_ = generator_->next_double_normal_sample();
+};
+
+void prepare_thread() {
+  thread_local bool prepared = false;
+  if (std::exchange(prepared, true)) return;
+  at::set_num_threads(1);
+  // Backward must run on the rank's own thread, where its context is.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+}
+
+}  // namespace
+
+class Simulator::Ticket final : public Request {
+ public:
+  Ticket(Simulator& owner, int own_rank, Call call)
+      : simulator(&owner), rank(own_rank), posted(std::make_shared<PostedCall>(std::move(call))) {}
+
+  void wait() override {
+    if (simulator != nullptr) simulator->wait(*this);
+  }
+  bool poll() override { return simulator == nullptr || simulator->poll(*this); }
+  [[nodiscard]] int source() const override { return sender; }
+  [[nodiscard]] const Call& call() const { return posted->call; }
+
+  Simulator* simulator;  // Null once the results are delivered, or the run is over.
+  int rank;
+  std::shared_ptr<const PostedCall> posted;
+  std::shared_ptr<Exchange> exchange;  // Set when all participants have called.
+  int place = 0;                       // In the exchange.
+  int sender = kAnySource;
+};
+
+Simulator::Simulator(int ranks, std::uint32_t schedule, bool eager)
+    : scheduler_(ranks, schedule, [this] { on_stall(); }), eager_(eager), ranks_(ranks) {}
+
+void Simulator::run(const std::function<void(int)>& body) {
+  scheduler_.run([&](int rank) {
+    prepare_thread();
+    const RankContext context(*this, rank, static_cast<int>(ranks_.size()));
+    body(rank);
+  });
+  check_leftovers();
+}
+
+void Simulator::fail(Failure failure) {
+  if (failure_) return;
+  failure_ = std::move(failure);
+  for (int rank = 0; rank < std::ssize(ranks_); ++rank) scheduler_.wake(rank);
+}
+
+void Simulator::throw_if_failed() const {
+  if (failure_) throw std::runtime_error("rankcheck stopped this rank: " + failure_->message);
+}
+
+std::shared_ptr<Request> Simulator::post(Call call) {
+  throw_if_failed();
+  const int rank = RankContext::current().rank;
+  const auto ticket = std::make_shared<Ticket>(*this, rank, std::move(call));
+  RankState& state = ranks_[rank];
+  state.open.push_back(ticket);
+  state.latest.push_back(ticket->posted);
+  if (state.latest.size() > kCallsShown) state.latest.pop_front();
+  ++state.calls;
+  fruitless_polls_ = 0;
+  if (is_point_to_point(ticket->call())) {
+    match_peer(ticket);
+  } else {
+    join_collective(ticket);
+  }
+  if (eager_) complete_open_calls(rank);
+  return ticket;
+}
+
+void Simulator::join_collective(const TicketPtr& ticket) {
+  const Call& call = ticket->call();
+  GroupState& group = groups_[call.group->name];
+  const std::size_t ordinal = group.calls_of_rank[ticket->rank]++;
+  std::vector<TicketPtr>& arrived = group.gathering[ordinal];
+  arrived.push_back(ticket);
+  // A disagreement is reported once every rank has got as far as it can, to show all their calls.
+  const bool everyone = std::ssize(arrived) == current_size_of(*call.group);
+  if (!everyone || std::ranges::any_of(arrived, [&](const TicketPtr& other) {
+        return compare_calls(call, other->call()).has_value();
+      })) {
+    return;
+  }
+  std::vector<TicketPtr> members = std::move(arrived);
+  group.gathering.erase(ordinal);
+  std::ranges::sort(members, {}, [](const TicketPtr& each) { return each->call().group_rank; });
+  complete(members);
+}
+
+void Simulator::match_peer(const TicketPtr& ticket) {
+  std::list<TicketPtr>& unmatched = groups_[ticket->call().group->name].unmatched;
+  const bool sends = ticket->call().operation == Operation::send;
+  const auto peer = std::ranges::find_if(unmatched, [&](const TicketPtr& other) {
+    return other->call().group->members == ticket->call().group->members &&
+           (sends ? is_pair(ticket->call(), other->call()) : is_pair(other->call(), ticket->call()));
+  });
+  if (peer == unmatched.end()) {
+    unmatched.push_back(ticket);
+    return;
+  }
+  const std::vector pair = sends ? std::vector{ticket, *peer} : std::vector{*peer, ticket};
+  unmatched.erase(peer);
+  pair.back()->sender = pair.front()->call().group_rank;
+  complete(pair);
+}
+
+void Simulator::complete(const std::vector<TicketPtr>& tickets) {
+  std::vector<std::shared_ptr<const PostedCall>> posted;
+  posted.reserve(tickets.size());
+  for (const TicketPtr& ticket : tickets) posted.push_back(ticket->posted);
+  const auto exchange = std::make_shared<Exchange>(std::move(posted));
+  if (const auto violation = check_meeting(exchange->meeting(), warnings_)) {
+    report(*violation, tickets.front()->call().step);
+    return;
+  }
+  for (int place = 0; place < std::ssize(tickets); ++place) {
+    Ticket& ticket = *tickets[place];
+    ticket.exchange = exchange;
+    ticket.place = place;
+    const RankState& state = ranks_[ticket.rank];
+    if (state.awaited == &ticket || state.may_give_up) scheduler_.wake(ticket.rank);
+  }
+}
+
+// Blocking here could deadlock where the subject does not, as in an irecv before its isend, so a
+// rank gives up when nobody else can move.
+void Simulator::complete_open_calls(int rank) {
+  RankState& state = ranks_[rank];
+  state.may_give_up = true;
+  while (true) {
+    throw_if_failed();
+    for (const TicketPtr& ticket : std::list(state.open)) {
+      if (ticket->exchange) deliver(*ticket);
+    }
+    if (state.open.empty() || !state.may_give_up) break;
+    switch_away([&] { scheduler_.sleep(rank); });
+  }
+  state.may_give_up = false;
+}
+
+void Simulator::switch_away(const std::function<void()>& pause) {
+  const KeptRandomState random_state;
+  if (RankHost* host = RankContext::current().host) {
+    host->while_others_run(pause);
+  } else {
+    pause();
+  }
+}
+
+void Simulator::wait(Ticket& ticket) {
+  const int rank = RankContext::current().rank;
+  TORCH_CHECK(rank == ticket.rank, "rank ", rank, " waits for work that rank ", ticket.rank,
+              " started; simulated ranks share global variables");
+  throw_if_failed();
+  if (!ticket.exchange) {
+    ranks_[rank].awaited = &ticket;
+    switch_away([&] { scheduler_.sleep(rank); });
+    ranks_[rank].awaited = nullptr;
+    throw_if_failed();
+  }
+  deliver(ticket);
+}
+
+bool Simulator::poll(Ticket& ticket) {
+  if (!ticket.exchange) {
+    if (++fruitless_polls_ > kPatience * std::ssize(ranks_)) on_stall();
+    switch_away([&] { scheduler_.yield(RankContext::current().rank); });
+  }
+  throw_if_failed();
+  if (!ticket.exchange) return false;
+  wait(ticket);
+  return true;
+}
+
+void Simulator::deliver(Ticket& ticket) {
+  if (ticket.posted->inputs_changed()) {
+    report({.cause = "unwaited",
+            .message = fmt::format("Rank {} changes the input of {} before it waits for the call. "
+                                   "A real backend may send either version.",
+                                   ticket.rank, describe(ticket.call()))},
+           ticket.call().step);
+    throw_if_failed();
+  }
+  std::exchange(ticket.exchange, {})->deliver(ticket.place);
+  ticket.simulator = nullptr;
+  ranks_[ticket.rank].open.remove_if([&](const TicketPtr& open) { return open.get() == &ticket; });
+}
+
+void Simulator::on_stall() {
+  for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
+    if (!std::exchange(ranks_[rank].may_give_up, false)) continue;
+    scheduler_.wake(rank);
+    return;
+  }
+  int step = 0;
+  for (const RankState& state : ranks_) {
+    if (!state.open.empty()) step = std::max(step, state.open.front()->call().step);
+  }
+  for (const auto& [name, group] : groups_) {
+    for (const auto& [ordinal, arrived] : group.gathering) {
+      for (const TicketPtr& ticket : arrived) {
+        if (const auto violation = compare_calls(arrived.front()->call(), ticket->call())) {
+          report(*violation, step);
+        }
+      }
+    }
+  }
+  report({.cause = "deadlock",
+          .message = "Some ranks have made a call that the others never join, so on a real "
+                     "backend they would hang."},
+         step);
+}
+
+void Simulator::check_leftovers() {
+  for (const RankState& state : ranks_) {
+    for (const TicketPtr& ticket : state.open) {
+      if (!ticket->exchange && !failure_) on_stall();
+      const Call& call = ticket->call();
+      if (!failure_) {
+        warnings_.insert(fmt::format("nobody waits for {}{}{}", name_of(call.operation),
+                                     call.location.empty() ? "" : " ", call.location));
+      }
+      ticket->simulator = nullptr;
+    }
+  }
+}
+
+void Simulator::report(const Violation& violation, int step) {
+  fail({.property = "collectives", .cause = violation.cause, .message = violation.message,
+        .detail = describe_ranks(), .step = step});
+}
+
+std::string Simulator::describe_ranks() const {
+  std::string text;
+  for (int rank = 0; rank < std::min<int>(kRanksShown, std::ssize(ranks_)); ++rank) {
+    const RankState& state = ranks_[rank];
+    text += fmt::format("rank {}{}:{}\n", rank, scheduler_.is_finished(rank) ? ", finished" : "",
+                        state.calls == 0 ? " made no calls" : "");
+    std::size_t ordinal = state.calls - state.latest.size();
+    for (const auto& posted : state.latest) {
+      const bool stuck = std::ranges::any_of(state.open, [&](const TicketPtr& ticket) {
+        return ticket->posted == posted && !ticket->exchange;
+      });
+      text += fmt::format("  {} call {}: {}\n", stuck ? '>' : ' ', ++ordinal, describe(posted->call));
+    }
+  }
+  return text;
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,155 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/case/precision.h"
+#include "harness/oracle/cause.h"
+#include "properties/causes/evidence.h"
+#include "properties/slope.h"
+
+namespace rankcheck {
+namespace {
+
+// How one rank's loss changes with another rank's rows of an input.
+struct Path {
+  std::string input;
+  int loss_rank = 0;
+  int rows_rank = 0;
+  double slope = 0;
+  double carried = 0;  // By the subject's backward pass.
+};
+
+class PathFinder {
+ public:
+  explicit PathFinder(Trial& trial) : trial_(trial), case_(trial.test_case) { case_.steps.resize(1); }
+
+  // A path that carries no gradient at all, or else one that carries the wrong one.
+  std::optional<Path> find_broken() {
+    constexpr int kMostRanks = 5;
+    const int ranks = std::min(case_.world_size(), kMostRanks);
+    std::vector<Run> shares;
+    shares.reserve(ranks);
+    for (int rank = 0; rank < ranks; ++rank) shares.push_back(run(trial_.batch, {.only_rank = rank}));
+    std::optional<Path> wrong;
+    for (const Input& input : trial_.plan.signature().inputs) {
+      if (!input.is_split() || !input.grad || trial_.plan.skips(input.name)) continue;
+      for (int rows_rank = 0; rows_rank < ranks; ++rows_rank) {
+        for (const Path& path : broken_paths_to(input, rows_rank, shares)) {
+          if (path.carried == 0) return path;
+          if (!wrong) wrong = path;
+        }
+      }
+    }
+    return wrong;
+  }
+
+  // Whether other values on the last rank change the loss of the first.
+  bool ranks_are_coupled() {
+    constexpr int kUnusedIds = 1 << 19;
+    Case other = case_;
+    for (auto& [name, values] : other.inputs) values = {.layout = values.layout};
+    const auto first_loss = [&] {
+      const Run ran = run_subject(trial_.plan, other, prepare_batch(trial_.plan, other));
+      return ran.failure ? std::nan("") : loss_of(ran.ranks.front().steps.front());
+    };
+    const double before = first_loss();
+    Step& step = other.steps.front();
+    for (int& id : std::span(step.ids).last(step.rows.back())) id += kUnusedIds;
+    return std::abs(first_loss() - before) > 0;
+  }
+
+ private:
+  Run run(const Batch& batch, const RunOptions& options) {
+    return run_subject(trial_.plan, case_, batch, options);
+  }
+
+  std::vector<Path> broken_paths_to(const Input& input, int rows_rank, const std::vector<Run>& shares) {
+    constexpr double kDisagreement = 0.02;
+    NamedArrays direction = random_direction(trial_, input.name, Random(rows_rank));
+    if (direction.empty()) return {};
+    Array& whole = direction.at(input.name);
+    const std::int64_t fold = fold_of(input, case_);
+    const std::int64_t first = first_row(case_.rows(), rows_rank) * fold;
+    const Array own = slice_rows(whole, first, case_.rows()[rows_rank] * fold);
+    std::ranges::fill(whole.data, 0);
+    std::ranges::copy(own.data, whole.data.begin() + (first * std::ssize(whole.data) / whole.shape.front()));
+
+    const double roundoff = precision_of(trial_.tolerance().dtype()).roundoff;
+    const double step = std::cbrt(roundoff);
+    const Run ahead = run(moved(trial_.batch, direction, step), {.forward_only = true});
+    const Run behind = run(moved(trial_.batch, direction, -step), {.forward_only = true});
+    std::vector<Path> paths;
+    for (int rank = 0; rank < std::ssize(shares); ++rank) {
+      if (rank == rows_rank || ahead.failure || behind.failure || shares[rank].failure) continue;
+      const double loss = loss_of(ahead.ranks[rank].steps.front());
+      const Path path{
+          .input = input.name,
+          .loss_rank = rank,
+          .rows_rank = rows_rank,
+          .slope = (loss - loss_of(behind.ranks[rank].steps.front())) / (2 * step),
+          .carried = dot(shares[rank].ranks[rows_rank].steps.front().gradients.at(input.name), own)};
+      const double slack = (kDisagreement * std::abs(path.slope)) + (16 * roundoff * (1 + std::abs(loss)) / step);
+      if (std::abs(path.slope - path.carried) > slack) paths.push_back(path);
+    }
+    return paths;
+  }
+
+  Trial& trial_;
+  Case case_;
+};
+
+bool holds_on_one_rank(const Investigation& investigation) {
+  Case one_rank = investigation.anchor().test_case();
+  one_rank.group_size = 0;
+  for (Step& step : one_rank.steps) step.rows = {total_rows(step.rows)};
+  return !investigation.attempt(one_rank);
+}
+
+std::optional<std::string> find_evidence(const Investigation& investigation) {
+  Trial& trial = *investigation.anchor().trial;
+  PathFinder finder(trial);
+  const Signature& signature = investigation.plan.signature();
+  const bool has_row_gradients = std::ranges::any_of(
+      signature.inputs, [](const Input& input) { return input.is_split() && input.grad; });
+  // The backward pass of a whole step cannot be split by rank, so its calls are the evidence.
+  if (signature.backward || !has_row_gradients) {
+    if (trial.subject().waits_in_backward > 0 || !finder.ranks_are_coupled() ||
+        !holds_on_one_rank(investigation)) {
+      return std::nullopt;
+    }
+    return "A rank's loss depends on other ranks' rows, but no backward pass sends gradient there.";
+  }
+  const std::optional<Path> path = finder.find_broken();
+  if (!path || (path->carried != 0 && !holds_on_one_rank(investigation))) return std::nullopt;
+  return fmt::format("Rank {}'s loss depends on rank {}'s rows of {}, but {}.", path->loss_rank,
+                     path->rows_rank, path->input,
+                     path->carried == 0 ? "no gradient flows back to them"
+                                        : "part of that gradient is lost or goes to other rows");
+}
+
+std::optional<Diagnosis> establish(Investigation& investigation) {
+  const Witness& anchor = investigation.anchor();
+  const bool by_slopes = anchor.failure.property == "descent";
+  const bool gradient_is_wrong = std::ranges::any_of(anchor.trial->mismatches(), [](const Comparison& each) {
+    return each.expected->key.kind == Kind::gradient && all_finite(each.got->value);
+  });
+  // A backward pass that miscounts unequal shards still has all its paths.
+  if (!(gradient_is_wrong || by_slopes) || !value_is_right(*anchor.trial) ||
+      is_never_averaged(anchor) || investigation.needs().contains(Trait::uneven)) {
+    return std::nullopt;
+  }
+  const std::optional<std::string> evidence = find_evidence(investigation);
+  if (!evidence) return std::nullopt;
+  return Diagnosis{.message = fmt::format(
+                       "The value is right, but {} points in a wrong direction, so no factor mends "
+                       "it.\n{}\nUsual reason: a plain all_gather or all_reduce, which autograd "
+                       "does not see, or a backward that does not sum over ranks.{}{}",
+                       wrong_tensor_of(anchor), *evidence, by_slopes ? "\n" : "",
+                       by_slopes ? kStopGradientHint : "")};
+}
+
+const bool kRegistered = register_cause({.name = "cut", .order = 80, .establish = establish});
+
+}  // namespace
+}  // namespace rankcheck

@@ -1,0 +1,59 @@
+#include "properties/causes/evidence.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/case/precision.h"
+#include "harness/oracle/exhibit.h"
+
+namespace rankcheck {
+
+double slack_for(const Comparison& mismatch, Trial& trial) {
+  // The tolerance is that of the right result, and a wrong one may be worse conditioned.
+  const double share = std::pow(precision_of(trial.tolerance().dtype()).roundoff, 0.6);
+  return trial.tolerance().of(*mismatch.expected) + (share * mismatch.got->size);
+}
+
+bool explains(const Witness& witness, const Quantities& model) {
+  const Comparison* mismatch = mismatch_behind(witness.failure, *witness.trial);
+  if (mismatch == nullptr) return false;
+  const Quantity& got = *mismatch->got;
+  const auto modelled = std::ranges::find_if(model.all, [&](const Quantity& each) {
+    return each.key == got.key && each.rank.value_or(0) == got.rank.value_or(0);
+  });
+  return modelled != model.all.end() && max_difference(modelled->value.data, got.value.data) <=
+                                            std::min(slack_for(*mismatch, *witness.trial), mismatch->error / 4);
+}
+
+std::optional<Fit> best_fit(const Array& got, const Array& expected) {
+  if (!same_shape(got, expected)) return std::nullopt;
+  const double factor = dot(got, expected) / dot(expected, expected);
+  if (!std::isfinite(factor)) return std::nullopt;
+  Array fitted = expected;
+  scale(fitted, factor);
+  return Fit{.factor = factor, .residual = max_difference(got.data, fitted.data)};
+}
+
+std::string wrong_tensor_of(const Witness& witness) {
+  const Comparison* mismatch = mismatch_behind(witness.failure, *witness.trial);
+  return describe(mismatch != nullptr
+                      ? mismatch->expected->key
+                      : QuantityKey{.kind = Kind::gradient, .name = witness.failure.tensor});
+}
+
+bool value_is_right(Trial& trial) {
+  return std::ranges::none_of(trial.mismatches(), [](const Comparison& each) {
+    return each.expected->key.kind < Kind::gradient && each.expected->key.step == 0;
+  });
+}
+
+bool is_never_averaged(const Witness& witness) {
+  const Comparison* mismatch = mismatch_behind(witness.failure, *witness.trial);
+  if (mismatch == nullptr || mismatch->got->key.kind != Kind::gradient) return false;
+  return std::ranges::any_of(witness.trial->got().all, [&](const Quantity& other) {
+    return other.key == mismatch->got->key && all_finite(other.value) &&
+           other.value != mismatch->got->value;
+  });
+}
+
+}  // namespace rankcheck

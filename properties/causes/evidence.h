@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "harness/case/shape.h"
+#include "harness/oracle/investigation.h"
+#include "harness/text.h"
+
+// Measurements that several causes make.
+namespace rankcheck {
+
+inline constexpr std::string_view kNeverAveraged =
+    "The ranks' gradients of it differ, so DDP never averaged them.\nUsual reason: the last "
+    "backward pass runs under no_sync(), or goes round the wrapper through .module.";
+
+inline constexpr std::string_view kStopGradientHint =
+    "If a stop-gradient is intended, declare skip=[\"descent\"], or grad=False on that input.";
+
+// Whether the subject's wrong tensor is, within rounding, what `model` has for it.
+bool explains(const Witness& witness, const Quantities& model);
+
+// How far an array that was computed in another way may be from the mismatch's `got`.
+double slack_for(const Comparison& mismatch, Trial& trial);
+
+struct Fit {
+  double factor = 0;    // Least squares, of got against expected.
+  double residual = 0;  // The largest element of what the factor leaves.
+};
+
+// Empty if the shapes differ, or the factor is not finite.
+std::optional<Fit> best_fit(const Array& got, const Array& expected);
+
+// "the gradient of image"
+std::string wrong_tensor_of(const Witness& witness);
+
+bool value_is_right(Trial& trial);
+// Whether the ranks disagree on the gradient of a parameter inside DDP.
+bool is_never_averaged(const Witness& witness);
+
+}  // namespace rankcheck

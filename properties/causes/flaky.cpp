@@ -1,0 +1,41 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/oracle/cause.h"
+#include "properties/rerun.h"
+
+namespace rankcheck {
+namespace {
+
+std::optional<Diagnosis> establish(Investigation& investigation) {
+  Trial& trial = *investigation.anchor().trial;
+  const auto diagnosis = [](const std::string& difference, std::string_view how,
+                            std::string_view reason) {
+    return Diagnosis{.message = fmt::format("Two runs of the same case{} differ in {}.\n{}", how,
+                                            difference, reason)};
+  };
+  if (const auto difference = differs_on_rerun(trial, trial.test_case.schedule)) {
+    return diagnosis(*difference, "",
+                     "Usual reason: uninitialised memory, or a global that one run leaves for the next.");
+  }
+  for (const std::uint32_t other : {1U, 2U, 3U}) {
+    if (const auto difference = differs_on_rerun(trial, trial.test_case.schedule + other)) {
+      return diagnosis(*difference, ", with the ranks in another order,",
+                       "Usual reason: a receive from any rank. Simulated ranks also share global "
+                       "variables, so keep what belongs to one rank in a class.");
+    }
+  }
+  // Where the reference replays the ranks' random draws, it is right to depend on them.
+  if (std::ranges::any_of(trial.plan.signature().inputs, &Input::numbered)) return std::nullopt;
+  const auto difference =
+      differs_on_rerun(trial, trial.test_case.schedule, {.other_random_state = true});
+  if (!difference) return std::nullopt;
+  return diagnosis(*difference, ", from another random state,",
+                   "It draws random numbers, and the reference does not.");
+}
+
+const bool kRegistered = register_cause({.name = "flaky", .order = 20, .establish = establish});
+
+}  // namespace
+}  // namespace rankcheck

@@ -1,0 +1,21 @@
+#include <fmt/format.h>
+
+#include "harness/oracle/cause.h"
+#include "harness/text.h"
+
+namespace rankcheck {
+namespace {
+
+std::optional<Diagnosis> establish(Investigation& investigation) {
+  const auto layout = investigation.needs().find(Trait::layout);
+  if (layout == investigation.needs().end()) return std::nullopt;
+  return Diagnosis{.message = fmt::format(
+                       "{}\nIt holds {}.\nUsual reason: a result is written to the temporary copy "
+                       "that contiguous() or reshape() made, or strides are taken for granted.",
+                       investigation.anchor().failure.message, spoken_list(layout->second))};
+}
+
+const bool kRegistered = register_cause({.name = "layout", .order = 40, .establish = establish});
+
+}  // namespace
+}  // namespace rankcheck

@@ -1,0 +1,45 @@
+#include <fmt/format.h>
+
+#include <limits>
+
+#include "harness/oracle/cause.h"
+#include "harness/oracle/exhibit.h"
+#include "properties/causes/evidence.h"
+
+namespace rankcheck {
+namespace {
+
+std::string describe_fit(const Comparison& mismatch) {
+  const std::optional<Fit> fit = best_fit(mismatch.got->value, mismatch.expected->value);
+  if (!fit) return "";
+  if (max_abs(mismatch.got->value) == 0) return "\nIt is zero throughout.";
+  if (mismatch.got->value.data.size() == 1) {
+    return fmt::format("\nThe best-fit factor is {:.4g} with no residual, but it changes from case to case.", fit->factor);
+  }
+  return fmt::format("\nThe best-fit factor is {:.4g}, and leaves a residual of {:.2g}% of its size.",
+                     fit->factor, 100 * fit->residual / max_abs(mismatch.expected->value));
+}
+
+// Says what the experiments did show.
+std::optional<Diagnosis> establish(Investigation& investigation) {
+  const Witness& anchor = investigation.anchor();
+  std::string message = anchor.failure.message;
+  if (const Comparison* mismatch = mismatch_behind(anchor.failure, *anchor.trial)) {
+    message += describe_fit(*mismatch);
+  }
+  std::vector<std::string> conditions;
+  for (const auto& [trait, accounts] : investigation.needs()) {
+    conditions.insert(conditions.end(), accounts.begin(), accounts.end());
+  }
+  if (!conditions.empty()) message += fmt::format("\nIt holds {}.", spoken_list(conditions));
+  if (is_never_averaged(anchor)) message += fmt::format("\n{}", kNeverAveraged);
+  if (anchor.failure.property == "descent") {
+    message += fmt::format("\nUsual reason: a wrong custom backward, or a detach.\n{}", kStopGradientHint);
+  }
+  return Diagnosis{.message = message};
+}
+
+const bool kRegistered = register_cause({.name = "unknown", .order = std::numeric_limits<int>::max(), .establish = establish});
+
+}  // namespace
+}  // namespace rankcheck

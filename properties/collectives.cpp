@@ -1,0 +1,17 @@
+#include "harness/oracle/property.h"
+
+namespace rankcheck {
+namespace {
+
+// The calls of all ranks fit together, by the rules in harness/world/agreement.h.
+Judgement judge(Trial& trial, bool /*thorough*/) {
+  const std::optional<Failure>& failure = trial.subject().failure;
+  if (!failure) return {};
+  if (failure->property != "collectives") return {.applies = false};
+  return {.failure = failure};
+}
+
+const bool kRegistered = register_property({.name = "collectives", .order = 20, .about_the_run = true, .judge = judge});
+
+}  // namespace
+}  // namespace rankcheck

@@ -1,0 +1,41 @@
+#include <fmt/format.h>
+
+#include "harness/oracle/property.h"
+#include "properties/rerun.h"
+
+namespace rankcheck {
+namespace {
+
+std::optional<Failure> find_changed_input(Trial& trial) {
+  for (int rank = 0; rank < trial.test_case.world_size(); ++rank) {
+    const std::vector<StepRecord>& steps = trial.subject().ranks[rank].steps;
+    for (int step = 0; step < std::ssize(steps); ++step) {
+      for (const std::string& input : steps[step].changed_inputs) {
+        if (trial.plan.skips(input)) continue;
+        return Failure{
+            .tensor = input,
+            .message = fmt::format(
+                "It overwrites its input {} on rank {}, which its caller may still need. Work on "
+                "a clone, or if that is intended, declare skip=[\"determinism\"].",
+                input, rank),
+            .step = step};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+// The inputs are untouched, and another order of the ranks gives the same result.
+Judgement judge(Trial& trial, bool thorough) {
+  if (auto failure = find_changed_input(trial)) return {.failure = failure};
+  if (!thorough || trial.test_case.world_size() == 1) return {};
+  const auto difference = differs_on_rerun(trial, trial.test_case.schedule + 1);
+  if (!difference) return {};
+  return {.failure = Failure{.message = fmt::format(
+                                 "Two orders in which the ranks may run differ in {}.", *difference)}};
+}
+
+const bool kRegistered = register_property({.name = "determinism", .order = 80, .judge = judge});
+
+}  // namespace
+}  // namespace rankcheck

@@ -1,0 +1,23 @@
+#include "harness/oracle/property.h"
+#include "properties/pair_map.h"
+
+namespace rankcheck {
+namespace {
+
+// The masks that the subject exposes are the reference's, and so is its pair map.
+Judgement judge(Trial& trial, bool thorough) {
+  const Judgement exposed = judge_comparisons(trial, {Kind::mask});
+  if (exposed.failure || !thorough || !trial.plan.signature().contrastive) return exposed;
+  const std::optional<Case> basis = basis_case(trial.plan, trial.test_case);
+  if (!basis) return exposed;
+  Trial on_basis(trial.plan, *basis, trial.effort);
+  if (!wrong_pair_map(on_basis)) return {};
+  return {.failure = Failure{.tensor = "pair map",
+                             .message = "Some pairs of rows attract, repel or are ignored where "
+                                        "the reference's do not, or with another strength."}};
+}
+
+const bool kRegistered = register_property({.name = "mask", .order = 50, .judge = judge});
+
+}  // namespace
+}  // namespace rankcheck

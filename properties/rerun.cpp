@@ -1,0 +1,34 @@
+#include "properties/rerun.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace rankcheck {
+namespace {
+
+double difference_between_runs(const Array& first, const Array& second) {
+  return has_nan(first) && has_nan(second) ? 0 : max_difference(first.data, second.data);
+}
+
+}  // namespace
+
+std::optional<std::string> differs_on_rerun(Trial& trial, std::uint32_t schedule,
+                                            const RunOptions& options) {
+  Case rescheduled = trial.test_case;
+  rescheduled.schedule = schedule;
+  const Run run = run_subject(trial.plan, rescheduled, trial.batch, options);
+  if (run.failure) return "whether it completes";
+  const Quantities again = trial.reduce(run);
+  const std::vector<Quantity>& first = trial.got().all;
+  if (again.all.size() != first.size()) return "which tensors it returns";
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    const Quantity* expected = trial.reference().quantities().find(first[i].key);
+    const double difference = difference_between_runs(first[i].value, again.all[i].value);
+    if (expected == nullptr || difference == 0) continue;
+    trial.settle();
+    if (difference > 2 * trial.tolerance().of(*expected)) return describe(first[i].key);
+  }
+  return std::nullopt;
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,14 @@
+#include "harness/oracle/property.h"
+
+namespace rankcheck {
+namespace {
+
+// Buffers, exposed statistics and parameters match the reference after each step.
+const bool kRegistered = register_property({
+    .name = "state",
+    .order = 70,
+    .judge = [](Trial& trial, bool) { return judge_comparisons(trial, {Kind::buffer, Kind::statistic, Kind::parameter}); },
+});
+
+}  // namespace
+}  // namespace rankcheck

@@ -1,0 +1,100 @@
+#include "python/native/subjects.h"
+
+#include <fmt/format.h>
+
+#include "harness/case/names.h"
+#include "harness/case/plan.h"
+#include "harness/text.h"
+#include "python/native/runtime.h"
+
+namespace rankcheck::python {
+namespace {
+
+template <typename Value>
+Value field(const py::handle& object, const char* name) {
+  return object.attr(name).cast<Value>();
+}
+
+Domain domain_of(const py::handle& domain) {
+  return {.listed = field<std::vector<Option>>(domain, "listed"), .low = field<double>(domain, "low"), .high = field<double>(domain, "high")};
+}
+
+std::map<std::string, Domain> domains_of(const py::dict& domains) {
+  std::map<std::string, Domain> all;
+  for (const auto& [name, domain] : domains) all[name.cast<std::string>()] = domain_of(domain);
+  return all;
+}
+
+Input input_of(const std::string& name, const py::handle& input) {
+  const auto kind = field<std::string>(input, "kind");
+  const auto dims = field<std::vector<Extent>>(input, "dims");
+  const py::object given = input.attr("domain");
+  const std::optional<Domain> domain = given.is_none() ? std::nullopt : std::optional(domain_of(given));
+  if (kind == "rows") return rows(name, dims, {.unit = field<bool>(input, "unit"), .grad = field<bool>(input, "grad")});
+  if (kind == "shared") return shared(name, dims, domain, field<bool>(input, "grad"));
+  if (kind == "labels") return labels(name, field<Extent>(input, "classes"));
+  if (kind == "tokens") {
+    return tokens(name, dims.front(), field<Extent>(input, "classes"), field<std::optional<std::int64_t>>(input, "pad"));
+  }
+  return domain ? choice(name, *domain) : module(name);
+}
+
+Declaration declaration_of(const py::handle& declared) {
+  Declaration declaration{.family = field<std::string>(declared, "family"),
+                          .backward = field<bool>(declared, "backward"),
+                          .uneven = field<bool>(declared, "uneven"),
+                          .empty = field<bool>(declared, "empty"),
+                          .groups = field<bool>(declared, "groups"),
+                          .strided = field<bool>(declared, "strided"),
+                          .min_rows = field<int>(declared, "min_rows"),
+                          .world_sizes = field<std::vector<int>>(declared, "world_sizes"),
+                          .dims = domains_of(declared.attr("dims")),
+                          .options = domains_of(declared.attr("options")),
+                          .scales = field<decltype(Declaration::scales)>(declared, "scales"),
+                          .skip = field<std::vector<std::string>>(declared, "skip")};
+  for (const auto& [name, input] : field<py::dict>(declared, "inputs")) {
+    declaration.inputs.push_back(input_of(name.cast<std::string>(), input));
+  }
+  for (const std::string& dtype : field<std::vector<std::string>>(declared, "dtypes")) {
+    try {
+      declaration.dtypes.push_back(parse_dtype(dtype));
+    } catch (const UsageError& error) {
+      throw UsageError(fmt::format("{}: dtypes: {}", field<std::string>(declared, "name"), error.what()));
+    }
+  }
+  return declaration;
+}
+
+// The names that the subject's Python signatures are held to.
+py::object interface_of(const Plan& plan) {
+  std::vector<std::string> inputs;
+  std::ranges::transform(plan.signature().inputs, std::back_inserter(inputs), &Input::name);
+  return py::module_::import("rankcheck._binding").attr("Interface")(
+      inputs, keys_of(plan.declared.dims), keys_of(plan.declared.options), plan.signature().layer_arguments);
+}
+
+Subject subject_of(const py::handle& declared) {
+  Subject subject{.name = field<std::string>(declared, "name"), .declaration = declaration_of(declared)};
+  const py::tuple both = py::module_::import("rankcheck._implementation")
+                             .attr("subject_and_reference")(declared, interface_of(make_plan(subject, {})));
+  subject.factory = factory_of(both[0]);
+  subject.declaration.fixed_rows = field<bool>(both[0], "fixes_rows");
+  if (both[1].is_none()) return subject;
+  subject.declaration.reference = factory_of(both[1]);
+  subject.declaration.fixed_rows = subject.declaration.fixed_rows || field<bool>(both[1], "fixes_rows");
+  return subject;
+}
+
+}  // namespace
+
+std::vector<Subject> load_subjects(const std::string& target) {
+  return with_python([&] {
+    std::vector<Subject> subjects;
+    for (const py::handle declared : py::module_::import("rankcheck._loader").attr("load")(py::bytes(target))) {
+      subjects.push_back(subject_of(declared));
+    }
+    return subjects;
+  });
+}
+
+}  // namespace rankcheck::python

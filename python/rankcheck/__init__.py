@@ -1,0 +1,11 @@
+"""Declare distributed losses and layers as subjects for ``rankcheck check``.
+
+Importing this package loads neither PyTorch nor the engine, so it can stay in training code.
+"""
+
+from rankcheck._declaration import subject
+from rankcheck._errors import UsageError
+from rankcheck._expose import expose
+from rankcheck._inputs import choice, labels, module, rows, shared, tokens
+
+__all__ = ["UsageError", "choice", "expose", "labels", "module", "rows", "shared", "subject", "tokens"]
