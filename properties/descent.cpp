@@ -63,7 +63,7 @@ Judgement judge(Trial& trial, bool thorough) {
   Case generic = test_case;
   for (auto& [name, values] : generic.inputs) values = {.layout = values.layout};
   if (generic == test_case) return judgement;
-  Trial confirmation(trial.plan, generic, trial.effort);
+  Trial confirmation(trial.plan, generic, trial.effort, trial.subject_options);
   const bool confirmed = !confirmation.discarded_because() && !confirmation.subject().failure &&
                          measure_with_whole_tolerance(confirmation).failure;
   return confirmed ? judgement : Judgement{.applies = false};

@@ -10,11 +10,11 @@ Judgement judge(Trial& trial, bool thorough) {
   if (exposed.failure || !thorough || !trial.plan.signature().contrastive) return exposed;
   const std::optional<Case> basis = basis_case(trial.plan, trial.test_case);
   if (!basis) return exposed;
-  Trial on_basis(trial.plan, *basis, trial.effort);
+  Trial on_basis(trial.plan, *basis, trial.effort, trial.subject_options);
   if (!wrong_pair_map(on_basis)) return {};
   return {.failure = Failure{.tensor = "pair map",
                              .message = "Some pairs of rows attract, repel or are ignored where "
-                                        "the reference's do not, or with another strength."}};
+                                        "the reference's do not, or with another strength.", .step = static_cast<int>(basis->steps.size()) - 1}};
 }
 
 const bool kRegistered = register_property({.name = "mask", .order = 50, .judge = judge});

@@ -14,13 +14,13 @@ at::Tensor gradient_if(bool kept, const Rank& rank, const at::Tensor& cached, co
 at::Tensor last_chunk_only(const Rank& rank, const at::Tensor& cached, const Chunk& chunk) {
   return gradient_if(chunk.is_last, rank, cached, chunk);
 }
-RANKCHECK_PLANT("only_last_chunk_kept", {.family = "gradcache"}, {"gradient", "unknown", {2}, {{"k", 1}}},
+RANKCHECK_PLANT("only_last_chunk_kept", {.family = "gradcache"}, {"gradient", "unknown", {1}, {{"k", 2}}},
                 gradcache_subject({.gradient_of = last_chunk_only}));
 
 at::Tensor always_from_the_start(const Rank& /*rank*/, const at::Tensor& cached, const Chunk& chunk) {
   return cached.narrow(0, 0, chunk.rows.size(0));
 }
-RANKCHECK_PLANT("chunk_offset_dropped", {.family = "gradcache"}, {"gradient", "unknown", {2}, {{"k", 1}}},
+RANKCHECK_PLANT("chunk_offset_dropped", {.family = "gradcache"}, {"gradient", "unknown", {1}, {{"k", 2}}},
                 gradcache_subject({.gradient_of = always_from_the_start}));
 
 at::Tensor as_many_chunks_as_queries(const Rank& rank, const at::Tensor& cached, const Chunk& chunk) {

@@ -4,7 +4,7 @@
 namespace rankcheck::distributed {
 namespace {
 
-RANKCHECK_PLANT("biased_running_variance", {.family = "syncbn"}, {"state", "scaled", {1}, {{"channels", 1}}},
+RANKCHECK_PLANT("biased_running_variance", {.family = "syncbn"}, {"state", "scaled", {2}, {{"channels", 1}}},
                 batch_norm_subject(BatchNormParts{.variance_correction = [](double) { return 1.0; }}));
 
 at::Tensor shortcut_for_one_rank(const at::Tensor& own_rows, const Shards& shards) {
@@ -17,14 +17,14 @@ at::Tensor casts_its_weight(BatchNormCall call, const Rank& /*rank*/) {
   call.weight = widened(call.weight.clone());
   return sync_batch_norm(call);
 }
-RANKCHECK_PLANT("raises_without_affine", {.family = "syncbn"}, {"completes", "exception", {1}, {{"channels", 1}}},
+RANKCHECK_PLANT("raises_without_affine", {.family = "syncbn"}, {"completes", "exception", {2}, {{"channels", 1}}},
                 batch_norm_subject(casts_its_weight));
 
 at::Tensor clamps_its_running_variance(const BatchNormCall& call, const Rank& /*rank*/) {
   call.running_var.clamp_min_(0);
   return sync_batch_norm(call);
 }
-RANKCHECK_PLANT("raises_without_tracking", {.family = "syncbn"}, {"completes", "exception", {1}, {{"channels", 1}}},
+RANKCHECK_PLANT("raises_without_tracking", {.family = "syncbn"}, {"completes", "exception", {2}, {{"channels", 1}}},
                 batch_norm_subject(clamps_its_running_variance));
 
 at::Tensor without_bias(Rank rank) {

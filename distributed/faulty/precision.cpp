@@ -21,7 +21,7 @@ Moments raw_moments(const at::Tensor& values, const Shards& counts) {
   const at::Tensor means = mean_over_group(at::stack({values.sum(1), values.square().sum(1)}), counts);
   return {.mean = means[0], .variance = (means[1] - means[0].square()).clamp_min(0)};
 }
-RANKCHECK_PLANT("variance_from_raw_moments", {.family = "syncbn"}, {"value", "precision", {1}, {{"channels", 1}}},
+RANKCHECK_PLANT("variance_from_raw_moments", {.family = "syncbn"}, {"value", "precision", {2}, {{"channels", 1}}},
                 batch_norm_subject(BatchNormParts{.moments = raw_moments}));
 
 at::Tensor exp_mask_and_sum(const at::Tensor& logits, const at::Tensor& counted) {

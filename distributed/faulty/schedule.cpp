@@ -8,7 +8,7 @@ at::Tensor over_the_world(BatchNormCall call, const Rank& rank) {
   call.group = rank.world;
   return sync_batch_norm(call);
 }
-RANKCHECK_PLANT("subgroup_ignored", {.family = "syncbn", .groups = true}, {"value", "unknown", {1, 1}, {{"channels", 1}}},
+RANKCHECK_PLANT("subgroup_ignored", {.family = "syncbn", .groups = true}, {"value", "unknown", {2, 2}, {{"channels", 1}}},
                 batch_norm_subject(over_the_world));
 
 // The members' ranks within the group, 0 and up, index the statistics of the whole world.
@@ -18,14 +18,14 @@ at::Tensor first_ranks_for_members(const BatchNormCall& call, const Rank& rank) 
   };
   return sync_batch_norm(call, {.moments = moments});
 }
-RANKCHECK_PLANT("group_rank_as_global_rank", {.family = "syncbn", .groups = true}, {"value", "unknown", {1, 1}, {{"channels", 1}}},
+RANKCHECK_PLANT("group_rank_as_global_rank", {.family = "syncbn", .groups = true}, {"value", "unknown", {2, 2}, {{"channels", 1}}},
                 batch_norm_subject(first_ranks_for_members));
 
 at::Tensor always_training(BatchNormCall call, const Rank& /*rank*/) {
   call.training = true;
   return sync_batch_norm(call);
 }
-RANKCHECK_PLANT("collective_in_eval_mode", {.family = "syncbn"}, {"value", "unknown", {1}, {{"channels", 1}}},
+RANKCHECK_PLANT("collective_in_eval_mode", {.family = "syncbn"}, {"value", "unknown", {2}, {{"channels", 1}}},
                 batch_norm_subject(always_training));
 
 at::Tensor logs_on_rank_zero(const Rank& rank) {

@@ -26,7 +26,7 @@ at::Tensor gradient_read_with_input_strides(const BatchNormCall& call, const Ran
     return upstream.clone().as_strided(upstream.sizes(), strides);
   });
 }
-RANKCHECK_PLANT("gradient_assumed_laid_out_like_input", {.family = "syncbn"}, {"gradient", "layout", {1}, {{"channels", 2}, {"height", 2}}},
+RANKCHECK_PLANT("gradient_assumed_laid_out_like_input", {.family = "syncbn"}, {"gradient", "layout", {2}, {{"channels", 2}}},
                 batch_norm_subject(gradient_read_with_input_strides));
 
 Moments first_block_of_channels(const at::Tensor& values, const Shards& counts) {
@@ -36,7 +36,7 @@ Moments first_block_of_channels(const at::Tensor& values, const Shards& counts) 
   moments.variance.slice(0, kBlock).fill_(1);
   return moments;
 }
-RANKCHECK_PLANT("channels_past_64_skipped", {.family = "syncbn"}, {"value", "unknown", {1}, {{"channels", 65}}},
+RANKCHECK_PLANT("channels_past_64_skipped", {.family = "syncbn"}, {"value", "unknown", {2}, {{"channels", 65}}},
                 batch_norm_subject(BatchNormParts{.moments = first_block_of_channels}));
 
 }  // namespace

@@ -1,7 +1,9 @@
 #include "harness/oracle/investigation.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "harness/case/shape.h"
 #include "harness/oracle/property.h"
 
 namespace rankcheck {
@@ -23,7 +25,7 @@ void Investigation::neutralise_anchor() {
     Case changed = anchor_.test_case();
     neutraliser.apply(changed, anchor_.failure.step);
     refit(plan.signature(), anchor_.test_case(), changed);
-    if (changed == anchor_.test_case()) continue;
+    if (changed == anchor_.test_case() || is_too_large(changed)) continue;
     if (!plan.declared.contains(changed) && plan.declared.contains(anchor_.test_case())) continue;
     Witness witness;
     const Result result = run(changed, {}, witness);
@@ -32,6 +34,12 @@ void Investigation::neutralise_anchor() {
     if (result == Result::fails && !hides_a_part) anchor_ = std::move(witness);
     if (result == Result::holds) needs_[neutraliser.trait].push_back(neutraliser.account);
   }
+}
+
+// Where the failure needs one huge dim, generic sizes for the others would multiply it.
+bool Investigation::is_too_large(const Case& test_case) const {
+  constexpr double kAlwaysAffordable = 1 << 16;
+  return input_elements(plan.signature(), test_case) > std::max(kAlwaysAffordable, input_elements(plan.signature(), found_.test_case()));
 }
 
 Investigation::Result Investigation::run(const Case& test_case, const RunOptions& options,
@@ -66,7 +74,7 @@ const std::vector<Witness>& Investigation::witnesses(bool vary_options) {
     std::vector candidates{resized};
     if (vary_options) candidates.insert(candidates.begin(), with_other_options(plan.declared, resized, variant));
     for (const Case& candidate : candidates) {
-      if (!plan.declared.contains(candidate)) continue;
+      if (!plan.declared.contains(candidate) || is_too_large(candidate)) continue;
       const std::optional<Witness> witness = attempt(candidate);
       if (!witness || !witness->failure.same_fault_as(anchor_.failure)) continue;
       all.push_back(*witness);

@@ -64,8 +64,14 @@ void add_value_neutralisers(const Space& space, std::vector<Neutraliser>& all) {
   all.push_back({Trait::values, "on Gaussian values", [](Case& each, int) {
                    for (auto& [name, values] : each.inputs) values = {.layout = values.layout};
                  }});
-  all.push_back({Trait::dtype, "in " + name_of(space.dtypes.front()),
-                 [&](Case& each, int) { set_dtype(each, space.dtypes.front()); }});
+  for (const Dtype dtype : space.dtypes) {
+    all.push_back({Trait::dtype, "in " + name_of(dtype), [dtype](Case& each, int) {
+      if (dtype < each.autocast.value_or(each.dtype) && dtype <= Dtype::float32) {
+        each.autocast.reset();
+        set_dtype(each, dtype);
+      }
+    }});
+  }
   for (const auto& option : space.options) {
     all.push_back({Trait::option,
                    fmt::format("with {} = {}", option.first, name_of(simplest(option.second))),

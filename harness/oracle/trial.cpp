@@ -13,8 +13,11 @@
 namespace rankcheck {
 namespace {
 
-// How many times the tolerance after one noisy run an error must be, to count as gross.
-constexpr double kGross = 0x1p16;
+// How many times the tolerance after one noisy run an error must be, to count as gross. Below
+// float64 there is less room between rounding and the result itself.
+double gross_multiple(Dtype dtype) {
+  return dtype == Dtype::float64 ? 0x1p16 : 32;
+}
 
 double error_of(const Quantity& got, const Quantity& expected) {
   return same_shape(got.value, expected.value) ? max_difference(got.value.data, expected.value.data)
@@ -23,16 +26,15 @@ double error_of(const Quantity& got, const Quantity& expected) {
 
 }  // namespace
 
-Trial::Trial(const Plan& checked, Case tried, Effort spent, const RunOptions& subject_options)
+Trial::Trial(const Plan& checked, Case tried, Effort spent, const RunOptions& options)
     : plan(checked),
       test_case(std::move(tried)),
       effort(spent),
-      batch(prepare_batch(plan, test_case)),
-      subject_options_(subject_options) {}
+      subject_options(options), batch(prepare_batch(plan, test_case)) {}
 
 const Run& Trial::subject() {
   if (subject_) return *subject_;
-  subject_ = run_subject(plan, test_case, batch, subject_options_);
+  subject_ = run_subject(plan, test_case, batch, subject_options);
   if (subject_->misuse) throw UsageError(*subject_->misuse);
   warnings.insert(subject_->warnings.begin(), subject_->warnings.end());
   return *subject_;
@@ -177,21 +179,18 @@ void Trial::widen_tolerance(bool stop_early) {
     if (done()) return;
     tolerance_->refine();
   }
-  if (stop_early && effort == Effort::hasty && tolerance_->dtype() == Dtype::float64 &&
-      exceeds_tolerance(kGross)) {
-    return;
-  }
-  while (!done() && tolerance_->refine()) {
+  const bool gross = stop_early && effort == Effort::hasty && exceeds_tolerance(gross_multiple(tolerance_->dtype()));
+  while (!gross && !done() && tolerance_->refine()) {
   }
   if (done()) return;
-  settled_ = true;
+  settled_ = !gross;
   if (test_case.dtype != Dtype::float64) {
     tolerance_->admit(reference().quantities_of(reference().in_case_dtype()), test_case.world_size());
   }
 }
 
 bool Trial::computes_in_float32() {
-  RunOptions watched = subject_options_;
+  RunOptions watched = subject_options;
   watched.watch = true;
   if (run_subject(plan, test_case, batch, watched).ops.dtypes.contains(Dtype::float32)) return true;
   return plan.reference_kind != Plan::Reference::family &&

@@ -34,13 +34,14 @@ struct Comparison {
 class Trial {
  public:
   Trial(const Plan& plan, Case test_case, Effort effort = Effort::normal,
-        const RunOptions& subject_options = {});
+        const RunOptions& options = {});
   Trial(const Trial&) = delete;
   Trial& operator=(const Trial&) = delete;
 
   const Plan& plan;
   const Case test_case;
   const Effort effort;
+  const RunOptions subject_options; // An experiment's. Further runs of the subject keep them.
   const Batch batch;
   std::set<std::string> warnings;
   std::set<std::string> notes;
@@ -71,7 +72,6 @@ class Trial {
   bool computes_in_float32();
   [[nodiscard]] bool exceeds_tolerance(double times) const;
 
-  RunOptions subject_options_;
   std::optional<Run> subject_;
   std::optional<Reference> reference_;
   std::optional<Quantities> got_;

@@ -30,11 +30,11 @@ std::string describe(const std::string& subject, const Finding& finding) {
   std::string body = wrapped(finding.message);
   if (!finding.detail.empty()) body += "\n" + indented(finding.detail, 2);
   const bool shrunk = finding.cases_to_find > 0 || finding.smallest != finding.original;
-  body += fmt::format("\n{}: {}", shrunk ? "Smallest case" : "Case", describe(finding.smallest));
+  std::string heading = fmt::format("\n{}: {}", shrunk ? "Smallest case" : "Case", describe(finding.smallest));
   if (describe_size(finding.smallest) != describe_size(finding.original)) {
-    body += fmt::format("     (from {})", describe_size(finding.original));
+    heading += fmt::format(" (from {})", describe_size(finding.original));
   }
-  body += "\n";
+  body += wrapped(heading);
   if (finding.exhibit) body += indented(draw(*finding.exhibit), 2);
   if (finding.pair_map) body += "\n" + draw(*finding.pair_map);
   if (!finding.case_file.empty()) body += fmt::format("\nReplay: rankcheck replay {}\n", shell_word(finding.case_file));
@@ -56,6 +56,21 @@ std::string describe_coverage(const SubjectResult& result) {
   if (total.inconclusive > 0) text += fmt::format("; {} inconclusive", total.inconclusive);
   text += ".";
   if (!coverage.not_tried.empty()) text += fmt::format("\n{} not tried.", capitalised(spoken_list(coverage.not_tried)));
+  return text;
+}
+
+// Warnings that differ only after their colon are one problem at several places.
+std::string describe_warnings(const std::set<std::string>& warnings) {
+  std::map<std::string, std::vector<std::string>> places;
+  for (const std::string& warning : warnings) {
+    const std::size_t colon = std::min(warning.find(": "), warning.size());
+    places[warning.substr(0, colon)].push_back(warning.substr(colon));
+  }
+  std::string text;
+  for (const auto& [problem, each] : places) {
+    const std::string more = each.size() == 1 ? "" : fmt::format(", and at {}", counted(std::ssize(each) - 1, "other place"));
+    text += wrapped(fmt::format("Warning: {}{}{}.", problem, each.front(), more));
+  }
   return text;
 }
 
@@ -84,7 +99,7 @@ std::string describe(const SubjectResult& result) {
   std::string extras;
   if (!result.skipped.empty()) extras += fmt::format("Skipped, as declared: {}.\n", fmt::join(result.skipped, ", "));
   for (const std::string& note : result.notes) extras += wrapped("Note: " + note + ".");
-  for (const std::string& warning : result.warnings) extras += wrapped("Warning: " + warning + ".");
+  extras += describe_warnings(result.warnings);
   Table probes;
   for (const Probe& probe : result.probes) probes.push_back({probe.claim, probe.holds ? "holds" : "fails", probe.detail});
   if (!probes.empty()) extras += "Not claimed, and probed:\n" + indented(aligned(probes), 2);

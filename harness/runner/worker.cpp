@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -31,6 +32,13 @@ Pulse* make_shared_pulse() {
   void* memory = mmap(nullptr, sizeof(Pulse), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   checked(memory == MAP_FAILED ? -1 : 0, "mmap");
   return new (memory) Pulse;
+}
+
+// Every run frees and makes tensors of the same sizes. Page faults would cost more than the ops.
+void keep_freed_memory() {
+  constexpr int kLargestKeptBlock = 32 << 20;
+  mallopt(M_MMAP_THRESHOLD, kLargestKeptBlock);
+  mallopt(M_TRIM_THRESHOLD, 4 * kLargestKeptBlock);
 }
 
 }  // namespace
@@ -71,6 +79,7 @@ void Worker::serve_jobs(int socket, pid_t parent, bool show_output) {
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   if (!show_output) dup2(output_, STDERR_FILENO);
   dup2(STDERR_FILENO, STDOUT_FILENO);
+  keep_freed_memory();
   Pulse::current() = pulse_;
   while (const std::optional<Job> job = receive_job(socket)) {
     const Reply reply = serve(plan_, *job);

@@ -69,6 +69,22 @@ Cases jump_to_tiny_shards(const Space& space, const Case& test_case) {
   return all;
 }
 
+// Fewer axes may need more rows, and fewer rows may need larger dims.
+Cases trade_sizes(const Space& space, const Case& test_case) {
+  Case traded = test_case;
+  for (const Input& input : space.signature.inputs) {
+    const std::string& ndim = input.ndim_option;
+    if (!ndim.empty()) traded.options[ndim] = simplest(space.options.at(ndim));
+  }
+  Cases all = traded == test_case ? Cases() : jump_to_tiny_shards(space, traded);
+  traded = test_case;
+  for (auto& [name, size] : traded.dims) {
+    if (size == 1) size = std::get<std::int64_t>(nearest(space.dims.at(name), 2));
+  }
+  if (traded != test_case) std::ranges::move(jump_to_tiny_shards(space, traded), std::back_inserter(all));
+  return all;
+}
+
 Cases drop_steps(const Space& /*space*/, const Case& test_case) {
   Cases all;
   if (test_case.steps.size() == 1) return all;
@@ -151,7 +167,15 @@ Cases narrow_dims(const Space& space, const Case& test_case) {
   Cases all;
   for (const auto& [name, domain] : space.dims) {
     for (const Option& size : simpler_values(domain, test_case.dims.at(name))) {
-      all.emplace_back(test_case).dims[name] = std::get<std::int64_t>(size);
+      Case narrower = test_case;
+      narrower.dims[name] = std::get<std::int64_t>(size);
+      all.push_back(narrower);
+      // A single column is contiguous under any order of the axes, but not with gaps.
+      if (narrower.dims[name] > 1) continue;
+      const auto with_gaps = [](Layout& layout) { layout = layout == Layout::contiguous ? layout : Layout::sliced; };
+      with_gaps(narrower.upstream_layout);
+      for (auto& [input, values] : narrower.inputs) with_gaps(values.layout);
+      all.push_back(narrower);
     }
   }
   return all;
@@ -241,9 +265,9 @@ Cases simplify_numbers(const Space& space, const Case& test_case) {
 
 std::span<const ShrinkPass> structure_passes() {
   // Settings come first: they make the failure easy to see, so that smaller cases still show it.
-  static constexpr std::array<ShrinkPass, 8> kPasses{
+  static constexpr std::array<ShrinkPass, 9> kPasses{
       simplify_settings, drop_steps, simplify_options, jump_to_tiny_shards,
-      fold_into_largest_dim, drop_ranks, drop_rows, narrow_dims};
+      fold_into_largest_dim, drop_ranks, drop_rows, narrow_dims, trade_sizes};
   return kPasses;
 }
 

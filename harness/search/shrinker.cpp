@@ -13,6 +13,12 @@
 namespace rankcheck {
 namespace {
 
+// Other values; and, if the order of the ranks has mattered so far, another order.
+void redraw(Case& test_case, int draw) {
+  ++test_case.seed;
+  if (test_case.schedule != 0) test_case.schedule = draw;
+}
+
 class Shrinker {
  public:
   Shrinker(const Space& space, Case failing, const std::function<bool(const Case&)>& still_fails, int budget)
@@ -37,7 +43,8 @@ class Shrinker {
       if (!space_.contains(proposal)) continue;
       refit(space_.signature, best_, proposal);
       if (!is_simpler(space_, proposal, best_)) continue;
-      for (int draw = 0; draw <= redraws; ++draw, ++proposal.seed) {
+      for (int draw = 0; draw <= redraws; ++draw) {
+        if (draw > 0) redraw(proposal, draw);
         if (!fails(proposal)) continue;
         best_ = std::move(proposal);
         return true;
@@ -63,7 +70,7 @@ class Shrinker {
 
 Case shrink(const Space& space, Case failing, const std::function<bool(const Case&)>& still_fails,
             int budget) {
-  constexpr int kRedraws = 3;
+  constexpr int kRedraws = 5;
   Shrinker shrinker(space, std::move(failing), still_fails, budget);
   shrinker.run_to_fixpoint(structure_passes(), 0);
   shrinker.run_to_fixpoint(structure_passes(), kRedraws);

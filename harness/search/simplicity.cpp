@@ -44,6 +44,8 @@ auto costs_of(const Space& space, const Case& test_case) {
   }
   std::int64_t dims = 0;
   for (const auto& [name, size] : test_case.dims) dims += size;
+  std::size_t axes = 0;
+ for (const Input& input : space.signature.inputs) axes += active_dims(input, test_case).size();
   double options = 0;
   for (const auto& [name, domain] : space.options) {
     options += cost_of_option(domain, test_case.options.at(name));
@@ -54,7 +56,7 @@ auto costs_of(const Space& space, const Case& test_case) {
     layouts += static_cast<int>(input.layout);
     values += cost_of_values(input);
   }
-  return std::tuple(test_case.world_size(), test_case.steps.size(), total_rows(shards),
+  return std::tuple(test_case.world_size(), test_case.steps.size(), axes, total_rows(shards),
                     has_empty_rank(test_case), is_uneven(test_case), shards, dims,
                     test_case.group_size, evals, options, test_case.dtype, test_case.mixed_precision,
                     test_case.autocast, layouts, test_case.schedule, values);

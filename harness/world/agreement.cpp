@@ -105,32 +105,32 @@ std::string_view refusal(const Call& call) {
       return std::ranges::all_of(call.inputs, contiguous) &&
                      std::ranges::all_of(call.outputs, contiguous)
                  ? ""
-                 : "is given a buffer that is not contiguous, which Gloo rejects";
+                 : "Gloo rejects a buffer that is not contiguous";
     case Operation::all_gather:
     case Operation::all_gather_into_tensor:
     case Operation::gather:
       if (!same_shapes(call.outputs, call.inputs.front())) {
-        return "receives into pieces whose shape is not the input's, which Gloo rejects";
+        return "Gloo rejects gathering pieces whose shape is not the input's";
       }
       break;
     case Operation::scatter:
     case Operation::reduce_scatter_tensor:
       if (!same_shapes(call.inputs, call.outputs.front())) {
-        return "sends pieces whose shape is not the output's, which Gloo rejects";
+        return "Gloo rejects scattering pieces whose shape is not the output's";
       }
       break;
     case Operation::all_to_all:
       return same_shapes(call.inputs, call.inputs.front()) &&
                      same_shapes(call.outputs, call.inputs.front())
                  ? ""
-                 : "exchanges pieces of unequal shapes, which Gloo rejects";
+                 : "Gloo rejects exchanging pieces of unequal shapes";
     default:
       break;
   }
   const bool single_input_fits = call.inputs.size() != 1 || nccl_takes(call.inputs.front());
   return single_input_fits && contiguous(call.whole_input) && contiguous(call.whole_output)
              ? ""
-             : "is given a buffer that is not contiguous, which NCCL rejects";
+             : "NCCL rejects a buffer that is not contiguous";
 }
 
 }  // namespace
@@ -169,9 +169,8 @@ std::optional<Violation> check_meeting(Meeting meeting, std::set<std::string>& w
   }
   for (const Call* call : meeting) {
     if (const std::string_view reason = refusal(*call); !reason.empty()) {
-      warnings.insert(fmt::format("{}{}{} {}", name_of(call->operation),
-                                  call->location.empty() ? "" : " ", call->location, reason));
-    }
+      warnings.insert(warning_about(*call, reason));
+}
   }
   return std::nullopt;
 }

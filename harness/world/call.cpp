@@ -32,6 +32,10 @@ std::string describe(const at::Tensor& buffer) {
   return text;
 }
 
+std::string warning_about(const Call& call, std::string_view problem) {
+  return fmt::format("{}: {}{}{}", problem, name_of(call.operation), call.location.empty() ? "" : " ", call.location);
+}
+
 std::string describe(const Call& call) {
   constexpr std::array kReductions{"sum", "avg", "product", "min", "max",
                                    "band", "bor", "bxor", "premul_sum"};

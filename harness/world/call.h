@@ -64,6 +64,9 @@ std::string describe(const at::Tensor& buffer);
 // "all_gather([2, 3] float32) at loss.py:12"
 std::string describe(const Call& call);
 
+// "<problem>: all_gather at loss.py:12"
+std::string warning_about(const Call& call, std::string_view problem);
+
 // A call that has been made, and whose results may not have arrived.
 class Request {
  public:

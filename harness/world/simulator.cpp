@@ -267,12 +267,8 @@ void Simulator::check_leftovers() {
   for (const RankState& state : ranks_) {
     for (const TicketPtr& ticket : state.open) {
       if (!ticket->exchange && !failure_) on_stall();
-      const Call& call = ticket->call();
-      if (!failure_) {
-        warnings_.insert(fmt::format("nobody waits for {}{}{}", name_of(call.operation),
-                                     call.location.empty() ? "" : " ", call.location));
-      }
-      ticket->simulator = nullptr;
+      if (!failure_) warnings_.insert(warning_about(ticket->call(), "nobody waits for some work"));
+ticket->simulator = nullptr;
     }
   }
 }

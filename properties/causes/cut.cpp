@@ -99,13 +99,6 @@ class PathFinder {
   Case case_;
 };
 
-bool holds_on_one_rank(const Investigation& investigation) {
-  Case one_rank = investigation.anchor().test_case();
-  one_rank.group_size = 0;
-  for (Step& step : one_rank.steps) step.rows = {total_rows(step.rows)};
-  return !investigation.attempt(one_rank);
-}
-
 std::optional<std::string> find_evidence(const Investigation& investigation) {
   Trial& trial = *investigation.anchor().trial;
   PathFinder finder(trial);

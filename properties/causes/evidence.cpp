@@ -47,6 +47,13 @@ bool value_is_right(Trial& trial) {
   });
 }
 
+bool holds_on_one_rank(const Investigation& investigation) {
+  Case one_rank = investigation.anchor().test_case();
+  one_rank.group_size = 0;
+  for (Step& step : one_rank.steps) step.rows = {total_rows(step.rows)};
+  return !investigation.attempt(one_rank);
+}
+
 bool is_never_averaged(const Witness& witness) {
   const Comparison* mismatch = mismatch_behind(witness.failure, *witness.trial);
   if (mismatch == nullptr || mismatch->got->key.kind != Kind::gradient) return false;

@@ -36,6 +36,7 @@ std::optional<Fit> best_fit(const Array& got, const Array& expected);
 std::string wrong_tensor_of(const Witness& witness);
 
 bool value_is_right(Trial& trial);
+bool holds_on_one_rank(const Investigation& investigation);
 // Whether the ranks disagree on the gradient of a parameter inside DDP.
 bool is_never_averaged(const Witness& witness);
 

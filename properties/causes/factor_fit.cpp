@@ -60,11 +60,12 @@ std::optional<std::string> with_constant(const std::string& suffix, const std::v
   constexpr int kMostDigits = 15;
   const Ratio& best = *std::ranges::min_element(ratios, {}, &Ratio::slack);
   const double constant = best.value / evaluate_factor("1" + suffix, best.variables);
-  for (int digits = 1; std::isfinite(constant) && digits <= kMostDigits; ++digits) {
-    for (const std::string& number : {fmt::format("{:.{}g}", constant, digits),
-                                      fmt::format("1/{:.{}g}", 1 / constant, digits)}) {
-      if (gives_all(number + suffix, ratios)) return number + suffix;
-    }
+  if (!std::isnormal(constant)) return std::nullopt;
+  const std::string fraction = fmt::format("1/{:.0f}{}", 1 / constant, suffix);
+  if (std::abs(constant) < 1.0 / 2 && gives_all(fraction, ratios)) return fraction;
+  for (int digits = 1; digits <= kMostDigits; ++digits) {
+    const std::string factor = fmt::format("{}{}", std::stod(fmt::format("{:.{}g}", constant, digits)), suffix);
+    if (gives_all(factor, ratios)) return factor;
   }
   return std::nullopt;
 }

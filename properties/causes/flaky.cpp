@@ -29,7 +29,7 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   // Where the reference replays the ranks' random draws, it is right to depend on them.
   if (std::ranges::any_of(trial.plan.signature().inputs, &Input::numbered)) return std::nullopt;
   const auto difference =
-      differs_on_rerun(trial, trial.test_case.schedule, {.other_random_state = true});
+      differs_on_rerun(trial, trial.test_case.schedule, /*other_random_state=*/true);
   if (!difference) return std::nullopt;
   return diagnosis(*difference, ", from another random state,",
                    "It draws random numbers, and the reference does not.");

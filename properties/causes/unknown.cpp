@@ -16,7 +16,7 @@ std::string describe_fit(const Comparison& mismatch) {
   if (mismatch.got->value.data.size() == 1) {
     return fmt::format("\nThe best-fit factor is {:.4g} with no residual, but it changes from case to case.", fit->factor);
   }
-  return fmt::format("\nThe best-fit factor is {:.4g}, and leaves a residual of {:.2g}% of its size.",
+  return fmt::format("\nThe best-fit factor is {:.4g}, and leaves a residual of {:.3g}% of its size.",
                      fit->factor, 100 * fit->residual / max_abs(mismatch.expected->value));
 }
 
@@ -31,7 +31,16 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   for (const auto& [trait, accounts] : investigation.needs()) {
     conditions.insert(conditions.end(), accounts.begin(), accounts.end());
   }
+  for (const auto& [name, domain] : investigation.plan.declared.options) {
+    // A size, such as a chunk's, can be large enough to take the fault out of play.
+    Case largest = anchor.test_case();
+    largest.options[name] = nearest(domain, domain.high);
+    if (domain.whole && investigation.holds_on(largest)) conditions.push_back(fmt::format("with {} = {}", name, domain.high));
+  }
   if (!conditions.empty()) message += fmt::format("\nIt holds {}.", spoken_list(conditions));
+  if (anchor.test_case().world_size() > 1 && !holds_on_one_rank(investigation)) {
+    message += "\nIt fails on a single rank too, so look beyond the communication.";
+  }
   if (is_never_averaged(anchor)) message += fmt::format("\n{}", kNeverAveraged);
   if (anchor.failure.property == "descent") {
     message += fmt::format("\nUsual reason: a wrong custom backward, or a detach.\n{}", kStopGradientHint);
