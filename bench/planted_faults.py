@@ -65,7 +65,10 @@ def main() -> None:
         for result in results[name]:
             findings = result["findings"]
             if not (is_caught(result, planted) and is_smallest(findings[0]["case"], planted)):
-                found = [(f["property"], f["cause"], f["case"]["rows"], f["case"]["dims"]) for f in findings]
+                found = [
+                    (f["property"], f["cause"], f["case"]["rows"], f["case"]["dims"])
+                    for f in findings
+                ]
                 print(f"{name}, seed {result['seed']}: {found}", file=sys.stderr)
     sys.exit(0 if all_hold else 1)
 

@@ -20,7 +20,8 @@ void reject_unknown_dims(const std::vector<Plan>& plans, const Ranges& ranges) {
   }
   for (const auto& [name, domain] : ranges.dims) {
     if (plans.empty() || known.contains(name)) continue;
-    throw UsageError(fmt::format("--dims: no subject has a dim '{}'; they have [{}]", name, fmt::join(known, ", ")));
+    throw UsageError(fmt::format("--dims: no subject has a dim '{}'; they have [{}]", name,
+                                 fmt::join(known, ", ")));
   }
 }
 
@@ -45,8 +46,8 @@ std::vector<Plan> make_plans(const std::vector<Subject>& subjects, const Ranges&
 ExitStatus run_check(const Invocation& invocation) {
   Settings settings = invocation.settings;
   std::vector<SubjectResult> left_out;
-  const std::vector<Plan> plans =
-      make_plans(Targets(invocation.load_python).find_all(invocation.operands), settings.ranges, left_out);
+  const std::vector<Plan> plans = make_plans(
+      Targets(invocation.load_python).find_all(invocation.operands), settings.ranges, left_out);
   Reporter reporter(invocation);
   fmt::print("Seed {}, on the simulator\n", settings.seed);
   for (const SubjectResult& result : left_out) reporter.add(result);

@@ -36,13 +36,16 @@ Span parse_span(const std::string& item, std::int64_t least, std::int64_t most) 
     read = std::from_chars(read.ptr + 1, end, span.second);
   }
   if (read.ec != std::errc() || read.ptr != end) {
-    throw UsageError(fmt::format("cannot read '{}'; write whole numbers and ranges, as in 2,3,5-8", item));
+    throw UsageError(
+        fmt::format("cannot read '{}'; write whole numbers and ranges, as in 2,3,5-8", item));
   }
   if (span.first > span.second) {
-    throw UsageError(fmt::format("the range {} is empty; write {}-{}", item, span.second, span.first));
+    throw UsageError(
+        fmt::format("the range {} is empty; write {}-{}", item, span.second, span.first));
   }
   if (span.first < least || span.second > most) {
-    throw UsageError(fmt::format("{} is out of range; write numbers from {} to {}", item, least, most));
+    throw UsageError(
+        fmt::format("{} is out of range; write numbers from {} to {}", item, least, most));
   }
   return span;
 }
@@ -52,7 +55,8 @@ Domain domain_of(const std::vector<Span>& spans) {
   if (spans.size() == 1) return whole_between(spans.front().first, spans.front().second);
   std::set<Option> sizes;
   for (const auto& [low, high] : spans) {
-    if (high - low > kMostListed) throw UsageError(fmt::format("give the wide range {}-{} by itself", low, high));
+    if (high - low > kMostListed)
+      throw UsageError(fmt::format("give the wide range {}-{} by itself", low, high));
     for (std::int64_t size = low; size <= high; ++size) sizes.insert(size);
   }
   return one_of({sizes.begin(), sizes.end()});
@@ -70,12 +74,14 @@ std::vector<int> parse_numbers(const std::string& text, int least, int most) {
 }
 
 Seconds parse_duration(const std::string& text) {
-  static const std::map<std::string, double> units{{"", 1},     {"ms", 1e-3}, {"s", 1},    {"sec", 1},
-                                                   {"m", 60},   {"min", 60},  {"h", 3600}, {"d", 86400}};
+  static const std::map<std::string, double> units{{"", 1},     {"ms", 1e-3}, {"s", 1},
+                                                   {"sec", 1},  {"m", 60},    {"min", 60},
+                                                   {"h", 3600}, {"d", 86400}};
   double total = 0;
   for (std::string_view rest = text; !rest.empty();) {
     double count = 0;
-    const auto [after, error] = std::from_chars(rest.begin(), rest.end(), count, std::chars_format::fixed);
+    const auto [after, error] =
+        std::from_chars(rest.begin(), rest.end(), count, std::chars_format::fixed);
     rest.remove_prefix(after - rest.begin());
     std::string unit(rest.substr(0, rest.find_first_of("0123456789")));
     rest.remove_prefix(unit.size());
@@ -84,7 +90,8 @@ Seconds parse_duration(const std::string& text) {
     total += error == std::errc() && factor != units.end() ? count * factor->second : std::nan("");
   }
   if (!std::isfinite(total) || total <= 0) {
-    throw UsageError(fmt::format("cannot read '{}' as a time above zero; write one such as 90s, 5m or 8h", text));
+    throw UsageError(fmt::format(
+        "cannot read '{}' as a time above zero; write one such as 90s, 5m or 8h", text));
   }
   return Seconds(total);
 }
@@ -95,7 +102,8 @@ std::map<std::string, Domain> parse_dims(const std::string& text) {
   for (const std::string& item : items_of(text)) {
     const std::size_t equals = item.find('=');
     if (equals != std::string::npos) name = item.substr(0, equals);
-    if (name.empty()) throw UsageError(fmt::format("'{}' names no dim; write one such as d=16 or d=1-64", item));
+    if (name.empty())
+      throw UsageError(fmt::format("'{}' names no dim; write one such as d=16 or d=1-64", item));
     spans[name].push_back(parse_span(item.substr(equals + 1), 1, limits::kElements));
   }
   std::map<std::string, Domain> dims;
@@ -113,7 +121,8 @@ std::set<std::string> parse_properties(const std::string& text) {
   const std::vector<std::string> items = items_of(lower_case(text));
   for (const std::string& item : items) {
     if (holds(property_names(), item)) continue;
-    throw UsageError(fmt::format("unknown property '{}'; use one of {}", item, fmt::join(property_names(), ", ")));
+    throw UsageError(fmt::format("unknown property '{}'; use one of {}", item,
+                                 fmt::join(property_names(), ", ")));
   }
   return {items.begin(), items.end()};
 }

@@ -21,7 +21,8 @@ std::vector<std::string> input_names(const Signature& signature) {
 std::string describe_domains(const std::map<std::string, Domain>& domains) {
   std::vector<std::string> parts;
   parts.reserve(domains.size());
-  for (const auto& [name, domain] : domains) parts.push_back(fmt::format("{} ({})", name, describe(domain)));
+  for (const auto& [name, domain] : domains)
+    parts.push_back(fmt::format("{} ({})", name, describe(domain)));
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
@@ -35,7 +36,8 @@ std::string describe_families() {
     std::string details = "dims: " + describe_domains(space.dims) + "\n";
     if (!space.options.empty()) details += wrapped("options: " + describe_domains(space.options));
     if (!exposed.empty()) details += fmt::format("exposes: {}\n", fmt::join(exposed, ", "));
-    text += fmt::format("{}({})\n{}", name, fmt::join(input_names(signature), ", "), indented(details, 2));
+    text += fmt::format("{}({})\n{}", name, fmt::join(input_names(signature), ", "),
+                        indented(details, 2));
   }
   return text;
 }
@@ -55,16 +57,20 @@ Json to_listing(const Plan& plan) {
     for (const auto& [name, domain] : all) json[name] = describe(domain);
     return json;
   };
-  Json json{{"name", subject.name},
-            {"family", subject.declaration.family.empty() ? Json() : Json(subject.declaration.family)},
-            {"reference", plan.describe_reference()},
-            {"inputs", input_names(plan.signature())},
-            {"dims", domains(plan.declared.dims)},
-            {"options", domains(plan.declared.options)},
-            {"claims", claims_of(plan.declared)}};
+  Json json{
+      {"name", subject.name},
+      {"family", subject.declaration.family.empty() ? Json() : Json(subject.declaration.family)},
+      {"reference", plan.describe_reference()},
+      {"inputs", input_names(plan.signature())},
+      {"dims", domains(plan.declared.dims)},
+      {"options", domains(plan.declared.options)},
+      {"claims", claims_of(plan.declared)}};
   if (const std::optional<PlantedFault>& fault = subject.planted) {
-    json["planted"] = {{"property", fault->property}, {"cause", fault->cause}, {"rows", fault->smallest_rows},
-                       {"dims", fault->smallest_dims}, {"cases", fault->cases}};
+    json["planted"] = {{"property", fault->property},
+                       {"cause", fault->cause},
+                       {"rows", fault->smallest_rows},
+                       {"dims", fault->smallest_dims},
+                       {"cases", fault->cases}};
   }
   return json;
 }
@@ -76,12 +82,15 @@ ExitStatus run_list(const Invocation& invocation) {
   const bool everything = invocation.operands.empty();
   Json report = json_report(invocation.settings.seed, {}, false);
   Table table;
-  for (const Subject& subject : everything ? targets.built_ins() : targets.find_all(invocation.operands)) {
+  for (const Subject& subject :
+       everything ? targets.built_ins() : targets.find_all(invocation.operands)) {
     const Plan plan = make_plan(subject, {});
     report["subjects"].push_back(to_listing(plan));
-    table.push_back({subject.name, "against " + plan.describe_reference(),
-                     subject.planted ? fmt::format("fails {} ({})", subject.planted->property, subject.planted->cause)
-                                     : fmt::format("{}", fmt::join(claims_of(plan.declared), ", "))});
+    table.push_back(
+        {subject.name, "against " + plan.describe_reference(),
+         subject.planted
+             ? fmt::format("fails {} ({})", subject.planted->property, subject.planted->cause)
+             : fmt::format("{}", fmt::join(claims_of(plan.declared), ", "))});
     if (subject.declaration.family.empty()) {
       std::map<std::string, Domain> domains = plan.declared.dims;
       domains.insert(plan.declared.options.begin(), plan.declared.options.end());

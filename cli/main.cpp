@@ -1,9 +1,9 @@
 #include "cli/main.h"
 
-#include <CLI/CLI.hpp>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sched.h>
+#include <CLI/CLI.hpp>
 
 #include <climits>
 #include <random>
@@ -31,11 +31,14 @@ struct Command {
 
 const std::vector<Command>& commands() {
   static const std::vector<Command> all{
-      {"list", "List subjects, or with no target the families and built-ins", "TARGET", "rankcheck list my_loss.py", run_list},
+      {"list", "List subjects, or with no target the families and built-ins", "TARGET",
+       "rankcheck list my_loss.py", run_list},
       {"check", "Hold subjects to their references on random cases", "TARGET",
        "rankcheck check my_loss.py::my_loss --world-sizes 2-4 --cases 1000", run_check},
-      {"replay", "Run saved cases again", "FILE", "rankcheck replay .rankcheck/my_loss", run_replay},
-      {"shrink", "Shrink a failing case", "FILE", "rankcheck shrink case.json --target my_loss.py::my_loss", run_shrink}};
+      {"replay", "Run saved cases again", "FILE", "rankcheck replay .rankcheck/my_loss",
+       run_replay},
+      {"shrink", "Shrink a failing case", "FILE",
+       "rankcheck shrink case.json --target my_loss.py::my_loss", run_shrink}};
   return all;
 }
 
@@ -46,7 +49,8 @@ int usable_cores() {
 
 // A flag whose text `take` reads. Given several times, its values are joined by commas.
 CLI::Option* add_flag_with_text(CLI::App& app, const std::string& flag, const std::string& type,
-                                const std::string& help, const std::function<void(const std::string&)>& take) {
+                                const std::string& help,
+                                const std::function<void(const std::string&)>& take) {
   const auto take_all = [flag, take](const std::vector<std::string>& texts) {
     try {
       take(fmt::format("{}", fmt::join(texts, ",")));
@@ -54,68 +58,90 @@ CLI::Option* add_flag_with_text(CLI::App& app, const std::string& flag, const st
       throw UsageError(fmt::format("{}: {}", flag, error.what()));
     }
   };
-  return app.add_option_function<std::vector<std::string>>(flag, take_all, help)->type_name(type)->allow_extra_args(false);
+  return app.add_option_function<std::vector<std::string>>(flag, take_all, help)
+      ->type_name(type)
+      ->allow_extra_args(false);
 }
 
 void require(const std::string& what, const std::string& only, const std::string& asked) {
   if (asked == only) return;
-  throw UsageError(fmt::format("the {} '{}' is not available; this version has only '{}'", what, asked, only));
+  throw UsageError(
+      fmt::format("the {} '{}' is not available; this version has only '{}'", what, asked, only));
 }
 
 void add_range_flags(CLI::App& app, Ranges& ranges) {
   using Text = const std::string&;
-  add_flag_with_text(app, "--world-sizes", "2,3,5-8", "Numbers of ranks (default 1-8)",
-                     [&](Text text) { ranges.world_sizes = parse_numbers(text, 1, limits::kWorldSize); });
+  add_flag_with_text(
+      app, "--world-sizes", "2,3,5-8", "Numbers of ranks (default 1-8)",
+      [&](Text text) { ranges.world_sizes = parse_numbers(text, 1, limits::kWorldSize); });
   add_flag_with_text(app, "--rows", "1-8", "Rows on each rank",
                      [&](Text text) { ranges.rows = parse_numbers(text, 0, limits::kTotalRows); });
-  add_flag_with_text(app, "--dims", "d=16", "Sizes of named dims", [&](Text text) { ranges.dims = parse_dims(text); });
+  add_flag_with_text(app, "--dims", "d=16", "Sizes of named dims",
+                     [&](Text text) { ranges.dims = parse_dims(text); });
   add_flag_with_text(app, "--dtypes", "float64,bf16", "Dtypes (default: all four)",
                      [&](Text text) { ranges.dtypes = parse_dtypes(text); });
-  add_flag_with_text(app, "--autocast", "bf16", "Run float32 cases' forward pass under autocast", [&](Text text) {
-    ranges.autocast = parse_dtype(text);
-    if (ranges.autocast <= Dtype::float32) throw UsageError("write bfloat16 or float16");
-  });
+  add_flag_with_text(app, "--autocast", "bf16", "Run float32 cases' forward pass under autocast",
+                     [&](Text text) {
+                       ranges.autocast = parse_dtype(text);
+                       if (ranges.autocast <= Dtype::float32)
+                         throw UsageError("write bfloat16 or float16");
+                     });
 }
 
 void add_flags(CLI::App& app, Invocation& invocation) {
   using Text = const std::string&;
   Settings& settings = invocation.settings;
-  app.add_option("--seed", settings.seed, "Default: a new one, which is printed")->check(CLI::NonNegativeNumber.description(""));
-  app.add_option("--cases", settings.cases, "Cases for each subject (default 200)")->check(CLI::Range(1, INT_MAX).description(""));
-  add_flag_with_text(app, "--time", "90s", "Time for all subjects together; alone, it lifts the default of --cases",
+  app.add_option("--seed", settings.seed, "Default: a new one, which is printed")
+      ->check(CLI::NonNegativeNumber.description(""));
+  app.add_option("--cases", settings.cases, "Cases for each subject (default 200)")
+      ->check(CLI::Range(1, INT_MAX).description(""));
+  add_flag_with_text(app, "--time", "90s",
+                     "Time for all subjects together; alone, it lifts the default of --cases",
                      [&](Text text) { settings.time = parse_duration(text); });
   add_range_flags(app, settings.ranges);
   add_flag_with_text(app, "--properties", "value,gradient", "Judge only these",
                      [&](Text text) { settings.properties = parse_properties(text); });
-  add_flag_with_text(app, "--backend", "sim", "What carries the ranks' calls", [](Text text) { require("backend", "sim", text); });
-  add_flag_with_text(app, "--device", "cpu", "Where tensors live", [](Text text) { require("device", "cpu", text); });
-  app.add_option("-j,--jobs", settings.jobs, "Worker processes (default: the cores)")->check(CLI::Range(1, kMostJobs).description(""));
+  add_flag_with_text(app, "--backend", "sim", "What carries the ranks' calls",
+                     [](Text text) { require("backend", "sim", text); });
+  add_flag_with_text(app, "--device", "cpu", "Where tensors live",
+                     [](Text text) { require("device", "cpu", text); });
+  app.add_option("-j,--jobs", settings.jobs, "Worker processes (default: the cores)")
+      ->check(CLI::Range(1, kMostJobs).description(""));
   add_flag_with_text(app, "--timeout", "30s", "After this long, one run of a case is a hang",
                      [&](Text text) { settings.timeout = parse_duration(text); });
   app.add_flag("--probe", settings.probe, "Also try what a subject does not claim");
   app.add_flag("--strict", settings.strict, "Warnings fail too");
   app.add_flag("--audit", settings.audit, "Work out every case's whole tolerance (slow)");
   app.add_flag("-s,--show-output", settings.show_output, "Show what subjects print");
-  app.add_option("--out", settings.out, "Folder for failing cases (default .rankcheck)")->type_name("DIR");
+  app.add_option("--out", settings.out, "Folder for failing cases (default .rankcheck)")
+      ->type_name("DIR");
   app.add_option("--json", invocation.json, "Write a report")->type_name("FILE");
 }
 
 int parse_and_run(const std::vector<std::string>& arguments, const PythonLoader& load_python) {
   constexpr std::uint64_t kShortSeeds = 1'000'000;
-  Invocation invocation{.settings = {.seed = std::random_device()() % kShortSeeds, .jobs = usable_cores(), .out = ".rankcheck"},
+  Invocation invocation{.settings = {.seed = std::random_device()() % kShortSeeds,
+                                     .jobs = usable_cores(),
+                                     .out = ".rankcheck"},
                         .load_python = load_python};
   CLI::App app("Holds distributed losses and layers to a single-device reference.", "rankcheck");
   app.set_version_flag("--version", "rankcheck " RANKCHECK_VERSION);
   app.require_subcommand(0, 1);
   app.option_defaults()->take_last();
   for (const Command& command : commands()) {
-    CLI::App& parser = *app.add_subcommand(command.name, command.summary)->footer("Example: " + command.example);
+    CLI::App& parser =
+        *app.add_subcommand(command.name, command.summary)->footer("Example: " + command.example);
     const bool takes_files = command.operands == "FILE";
-    parser.add_option(command.operands, invocation.operands,
-                      takes_files ? "A case file, or a folder of them"
-                                  : "A built-in's name or a glob, file.py, file.py::name, a module, or a shared library")
-        ->required(takes_files)->type_name("")->take_all();
-    if (takes_files) parser.add_option("--target", invocation.target, "Default: the subject that the file names");
+    parser
+        .add_option(command.operands, invocation.operands,
+                    takes_files ? "A case file, or a folder of them"
+                                : "A built-in's name or a glob, file.py, file.py::name, a module, "
+                                  "or a shared library")
+        ->required(takes_files)
+        ->type_name("")
+        ->take_all();
+    if (takes_files)
+      parser.add_option("--target", invocation.target, "Default: the subject that the file names");
     add_flags(parser, invocation);
   }
   try {
@@ -126,7 +152,8 @@ int parse_and_run(const std::vector<std::string>& arguments, const PythonLoader&
   for (const Command& command : commands()) {
     const CLI::App& parser = *app.get_subcommand(command.name);
     if (!parser.parsed()) continue;
-    if (invocation.settings.time && parser.count("--cases") == 0) invocation.settings.cases = INT_MAX;
+    if (invocation.settings.time && parser.count("--cases") == 0)
+      invocation.settings.cases = INT_MAX;
     return command.run(invocation);
   }
   fmt::print(stderr, "{}", app.help());

@@ -28,15 +28,18 @@ std::vector<fs::path> case_files(const Invocation& invocation) {
       continue;
     }
     // The command's own report may lie among the cases.
-    std::ranges::copy_if(json_files_under(operand), std::back_inserter(files), [&](const fs::path& path) {
-      return invocation.json.empty() || fs::weakly_canonical(path) != fs::weakly_canonical(invocation.json);
-    });
+    std::ranges::copy_if(
+        json_files_under(operand), std::back_inserter(files), [&](const fs::path& path) {
+          return invocation.json.empty() ||
+                 fs::weakly_canonical(path) != fs::weakly_canonical(invocation.json);
+        });
   }
   return files;
 }
 
 // Of several subjects, the one that the file names; or all, if it names none of them.
-std::vector<Subject> subjects_for(const CaseFile& file, const std::string& asked, Targets& targets) {
+std::vector<Subject> subjects_for(const CaseFile& file, const std::string& asked,
+                                  Targets& targets) {
   if (asked.empty() && file.subject.empty()) {
     throw UsageError("it names no subject; say which to run with --target");
   }
@@ -56,7 +59,8 @@ void assign(const fs::path& path, const CaseFile& file, const Subject& subject, 
   ranges.autocast = file.test_case.autocast;
   const Plan plan = assignment == assignments.end() ? make_plan(subject, ranges) : assignment->plan;
   const Case test_case = completed(file.test_case, plan.declared);
-  if (assignment == assignments.end()) assignment = assignments.insert(assignments.end(), {.plan = plan});
+  if (assignment == assignments.end())
+    assignment = assignments.insert(assignments.end(), {.plan = plan});
   assignment->cases.push_back({.path = path, .test_case = test_case});
 }
 
@@ -86,7 +90,8 @@ ExitStatus run_files(const Invocation& invocation, bool shrink) {
       assignment.plan.space.admit(stored.test_case);
       assignment.plan.declared.admit(stored.test_case);
     }
-    Session session(assignment.plan, invocation.settings, Reporter::progress_of(assignment.plan.subject.name));
+    Session session(assignment.plan, invocation.settings,
+                    Reporter::progress_of(assignment.plan.subject.name));
     session.replay(assignment.cases, shrink);
     reporter.add(session.finish());
   }

@@ -43,7 +43,8 @@ Progress Reporter::progress_of(const std::string& subject) {
   const auto bar = std::make_shared<indicators::ProgressBar>(
       option::BarWidth{24}, option::PrefixText{printable(subject.substr(0, kLongestName)) + " "},
       option::Stream{std::cerr});
-  return [bar, shown = std::pair<std::string, int>("", -1)](const std::string& activity, double done) mutable {
+  return [bar, shown = std::pair<std::string, int>("", -1)](const std::string& activity,
+                                                            double done) mutable {
     // At 100 the bar would keep its line.
     const std::pair now(activity, std::min(99, static_cast<int>(100 * done)));
     if (std::exchange(shown, now) == now) return;
@@ -66,14 +67,17 @@ void Reporter::refuse(const std::string& message) {
 
 void Reporter::write_json() const {
   if (invocation_.json.empty()) return;
-  write_whole_file(invocation_.json, readable_json(json_report(invocation_.settings.seed, results_, is_interrupted())));
+  write_whole_file(invocation_.json, readable_json(json_report(invocation_.settings.seed, results_,
+                                                               is_interrupted())));
 }
 
 ExitStatus Reporter::finish() {
   fmt::print("{}{}\n", is_interrupted() ? "Interrupted after " : "", tally_line(results_));
   std::fflush(stdout);
   write_json();
-  const auto any = [&](Verdict verdict) { return std::ranges::count(results_, verdict, &SubjectResult::verdict) > 0; };
+  const auto any = [&](Verdict verdict) {
+    return std::ranges::count(results_, verdict, &SubjectResult::verdict) > 0;
+  };
   if (is_interrupted()) return kInterrupted;
   if (refused_ || any(Verdict::error)) return kMisuse;
   if (any(Verdict::fail)) return kFindings;

@@ -18,7 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 bool is_library(const std::string& source) {
-  return source.ends_with(".so") || fs::path(source).filename().string().find(".so.") != std::string::npos;
+  return source.ends_with(".so") ||
+         fs::path(source).filename().string().find(".so.") != std::string::npos;
 }
 
 std::vector<Subject> load_library(const std::string& path) {
@@ -56,13 +57,16 @@ const std::vector<Subject>& Targets::load(const std::string& source) {
   if (fs::is_directory(source) && !fs::exists(fs::path(source) / "__init__.py")) {
     throw UsageError(fmt::format("{0} is a folder; name its files, as in {0}/*.py", source));
   }
-  if (is_file && !fs::exists(source)) throw UsageError(fmt::format("there is no file {}; check the path", source));
+  if (is_file && !fs::exists(source))
+    throw UsageError(fmt::format("there is no file {}; check the path", source));
   if (!is_file && fs::is_regular_file(source)) {
-    throw UsageError(fmt::format("{} is neither a .py file nor a shared library{}", source,
-                                 source.ends_with(".json") ? "; to run a case file, use rankcheck replay" : ""));
+    throw UsageError(
+        fmt::format("{} is neither a .py file nor a shared library{}", source,
+                    source.ends_with(".json") ? "; to run a case file, use rankcheck replay" : ""));
   }
   if (!is_file && source.find_first_of("/*?[") != std::string::npos) {
-    throw UsageError(fmt::format("no built-in or file matches '{}'; rankcheck list shows the built-ins", source));
+    throw UsageError(fmt::format(
+        "no built-in or file matches '{}'; rankcheck list shows the built-ins", source));
   }
   const std::string target = is_file ? fs::canonical(source).string() : source;
   if (const auto known = loaded_.find(target); known != loaded_.end()) return known->second;
@@ -71,7 +75,8 @@ const std::vector<Subject>& Targets::load(const std::string& source) {
   for (Subject& subject : subjects) {
     subject.target = target;
     if (names.insert(subject.name).second) continue;
-    throw UsageError(fmt::format("{} has two subjects named {}; give one another name=", source, subject.name));
+    throw UsageError(
+        fmt::format("{} has two subjects named {}; give one another name=", source, subject.name));
   }
   return loaded_[target] = std::move(subjects);
 }
@@ -84,8 +89,8 @@ std::vector<Subject> Targets::find(const std::string& target) {
   const std::string pattern = target.substr(separator + 2);
   std::vector<Subject> found = matching(all, pattern);
   if (found.empty()) {
-    throw UsageError(fmt::format("{} has no subject '{}'; it has [{}]", target.substr(0, separator), pattern,
-                                 fmt::join(names_of(all), ", ")));
+    throw UsageError(fmt::format("{} has no subject '{}'; it has [{}]", target.substr(0, separator),
+                                 pattern, fmt::join(names_of(all), ", ")));
   }
   return found;
 }
@@ -93,7 +98,8 @@ std::vector<Subject> Targets::find(const std::string& target) {
 std::vector<Subject> Targets::find_all(const std::vector<std::string>& targets) {
   std::vector<Subject> all;
   if (targets.empty()) {
-    std::ranges::copy_if(built_ins_, std::back_inserter(all), [](const Subject& each) { return !each.planted; });
+    std::ranges::copy_if(built_ins_, std::back_inserter(all),
+                         [](const Subject& each) { return !each.planted; });
   }
   std::set<std::pair<std::string, std::string>> seen;
   for (const std::string& target : targets) {

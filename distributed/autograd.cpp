@@ -21,7 +21,8 @@ struct RuleFunction : torch::autograd::Function<RuleFunction> {
   }
 
   static Tensors backward(torch::autograd::AutogradContext* context, const Tensors& upstream) {
-    const auto rule = c10::static_intrusive_pointer_cast<Rule>(context->saved_data["rule"].toCapsule());
+    const auto rule =
+        c10::static_intrusive_pointer_cast<Rule>(context->saved_data["rule"].toCapsule());
     Tensors gradients = rule->backward(upstream.front());
     gradients.emplace_back();  // For the rule itself.
     return gradients;
@@ -30,7 +31,8 @@ struct RuleFunction : torch::autograd::Function<RuleFunction> {
 
 }  // namespace
 
-at::Tensor with_backward(const Tensors& inputs, const at::Tensor& value, std::function<Tensors(const at::Tensor&)> backward) {
+at::Tensor with_backward(const Tensors& inputs, const at::Tensor& value,
+                         std::function<Tensors(const at::Tensor&)> backward) {
   const auto rule = c10::make_intrusive<Rule>();
   rule->value = value.detach();
   rule->backward = std::move(backward);
@@ -38,18 +40,21 @@ at::Tensor with_backward(const Tensors& inputs, const at::Tensor& value, std::fu
 }
 
 at::Tensor with_backward(const at::Tensor& input, const at::Tensor& value, Map backward) {
-  return with_backward(Tensors{input}, value, [backward = std::move(backward)](const at::Tensor& upstream) {
-    return Tensors{backward(upstream)};
-  });
+  return with_backward(Tensors{input}, value,
+                       [backward = std::move(backward)](const at::Tensor& upstream) {
+                         return Tensors{backward(upstream)};
+                       });
 }
 
 at::Tensor with_gradient_scaled(const at::Tensor& tensor, double factor) {
-  return with_backward(tensor, tensor, [factor](const at::Tensor& upstream) { return upstream * factor; });
+  return with_backward(tensor, tensor,
+                       [factor](const at::Tensor& upstream) { return upstream * factor; });
 }
 
 at::Tensor differentiable_sum_over_ranks(const Group& group, const at::Tensor& tensor) {
-  return with_backward(tensor, sum_over_ranks(group, tensor),
-                       [group](const at::Tensor& upstream) { return sum_over_ranks(group, upstream); });
+  return with_backward(tensor, sum_over_ranks(group, tensor), [group](const at::Tensor& upstream) {
+    return sum_over_ranks(group, upstream);
+  });
 }
 
 at::Tensor widened(const at::Tensor& tensor) {

@@ -16,7 +16,8 @@ at::Tensor gather_spliced_times_world(const at::Tensor& own_rows, const Shards& 
 at::Tensor local_clip(const Rank& rank, const ContrastParts& parts) {
   const Shards shards = exchange_row_counts(rank.world, rank.rows);
   const auto one_way = [&](const std::string& from, const std::string& to) {
-    return local_infonce(rank.tensor(from), rank.tensor(to), rank.tensor("scale"), shards, 1, parts);
+    return local_infonce(rank.tensor(from), rank.tensor(to), rank.tensor("scale"), shards, 1,
+                         parts);
   };
   const at::Tensor image_to_text = one_way("image", "text");
   return (image_to_text + one_way("text", "image")) / 2;
@@ -32,15 +33,18 @@ at::Tensor global_clip(const Rank& rank, const Gather& gather) {
 }
 
 Factory local_clip_subject(ContrastParts parts) {
-  return stateless([parts = std::move(parts)](const Rank& rank) { return local_clip(rank, parts); });
+  return stateless(
+      [parts = std::move(parts)](const Rank& rank) { return local_clip(rank, parts); });
 }
 
 Factory global_clip_subject(Gather gather) {
-  return stateless([gather = std::move(gather)](const Rank& rank) { return global_clip(rank, gather); });
+  return stateless(
+      [gather = std::move(gather)](const Rank& rank) { return global_clip(rank, gather); });
 }
 
 RANKCHECK_SUBJECT("clip/local", any_shards("clip"), local_clip_subject({}));
 RANKCHECK_SUBJECT("clip/global", any_shards("clip"), global_clip_subject(gather_by_reduce_scatter));
-RANKCHECK_SUBJECT("clip/spliced", any_shards("clip"), global_clip_subject(gather_spliced_times_world));
+RANKCHECK_SUBJECT("clip/spliced", any_shards("clip"),
+                  global_clip_subject(gather_spliced_times_world));
 
 }  // namespace rankcheck::distributed

@@ -62,7 +62,8 @@ at::Tensor concatenate_over_ranks(const at::Tensor& own_rows, const Shards& shar
   return without_padding(stack_over_ranks(shards.group, padded(own_rows, shards)), shards);
 }
 
-at::Tensor pass_round_ring(const Group& group, const at::Tensor& sent, int distance, std::int64_t rows) {
+at::Tensor pass_round_ring(const Group& group, const at::Tensor& sent, int distance,
+                           std::int64_t rows) {
   const CallSite site;
   const int ranks = group->getSize();
   Tensors outgoing{sent.detach().contiguous()};
@@ -77,13 +78,15 @@ at::Tensor pass_round_ring(const Group& group, const at::Tensor& sent, int dista
 
 at::Tensor padded(const at::Tensor& own_rows, const Shards& shards) {
   const std::int64_t missing = std::ranges::max(shards.rows) - shards.own();
-  return missing == 0 ? own_rows : at::cat({own_rows, own_rows.new_zeros(shape_with_rows(own_rows, missing))});
+  return missing == 0 ? own_rows
+                      : at::cat({own_rows, own_rows.new_zeros(shape_with_rows(own_rows, missing))});
 }
 
 at::Tensor without_padding(const at::Tensor& stack, const Shards& shards) {
   if (shards.total() == stack.size(0) * stack.size(1)) return stack.flatten(0, 1);
   Tensors pieces = stack.unbind();
-  for (std::size_t rank = 0; rank < pieces.size(); ++rank) pieces[rank] = pieces[rank].narrow(0, 0, shards.rows[rank]);
+  for (std::size_t rank = 0; rank < pieces.size(); ++rank)
+    pieces[rank] = pieces[rank].narrow(0, 0, shards.rows[rank]);
   return at::cat(pieces);
 }
 

@@ -23,7 +23,9 @@ struct Shards {
   [[nodiscard]] std::int64_t total() const;
   // With `factor` rows for each of these.
   [[nodiscard]] Shards times(std::int64_t factor) const;
-  [[nodiscard]] at::Tensor own_part(const at::Tensor& all_rows) const { return all_rows.narrow(0, offset(), own()); }
+  [[nodiscard]] at::Tensor own_part(const at::Tensor& all_rows) const {
+    return all_rows.narrow(0, offset(), own());
+  }
 };
 
 Shards exchange_row_counts(const Group& group, std::int64_t own_rows);
@@ -35,8 +37,10 @@ at::Tensor sum_and_scatter(const Group& group, Tensors piece_for_each_rank);
 at::Tensor stack_over_ranks(const Group& group, const at::Tensor& tensor);
 // Padded on the way, since Gloo gathers only equal pieces.
 at::Tensor concatenate_over_ranks(const at::Tensor& own_rows, const Shards& shards);
-// Sends to the rank `distance` further round the ring, and receives `rows` from the one as far back.
-at::Tensor pass_round_ring(const Group& group, const at::Tensor& sent, int distance, std::int64_t rows);
+// Sends to the rank `distance` further round the ring, and receives `rows` from the one as far
+// back.
+at::Tensor pass_round_ring(const Group& group, const at::Tensor& sent, int distance,
+                           std::int64_t rows);
 
 // Appends zeros up to the largest shard; and, from a stack of such pieces, takes the real rows.
 at::Tensor padded(const at::Tensor& own_rows, const Shards& shards);

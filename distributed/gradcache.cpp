@@ -15,7 +15,8 @@ struct FirstPass {
 };
 
 // A rank with no rows has one empty chunk, through which it joins the gradient sync.
-FirstPass embed_without_graph(DataParallel& tower, const at::Tensor& rows, std::int64_t chunk_size) {
+FirstPass embed_without_graph(DataParallel& tower, const at::Tensor& rows,
+                              std::int64_t chunk_size) {
   const at::NoGradGuard no_graph;
   FirstPass pass;
   Tensors embeddings;
@@ -35,15 +36,19 @@ at::Tensor gradcache_step(const Rank& rank, const GradCacheParts& parts) {
   DataParallel& document_tower = rank.model("document_tower");
   const auto chunk_size = static_cast<std::int64_t>(rank.number("chunk"));
   const FirstPass queries = embed_without_graph(query_tower, rank.tensor("queries"), chunk_size);
-  const FirstPass documents = embed_without_graph(document_tower, rank.tensor("documents"), chunk_size);
+  const FirstPass documents =
+      embed_without_graph(document_tower, rank.tensor("documents"), chunk_size);
 
-  const at::Tensor loss = parts.loss(rank, queries.embeddings, documents.embeddings, exchange_row_counts(rank.world, rank.rows));
+  const at::Tensor loss = parts.loss(rank, queries.embeddings, documents.embeddings,
+                                     exchange_row_counts(rank.world, rank.rows));
   loss.backward();
 
-  const auto second_pass = [&](DataParallel& tower, const FirstPass& first, bool tower_is_used_again) {
+  const auto second_pass = [&](DataParallel& tower, const FirstPass& first,
+                               bool tower_is_used_again) {
     for (const Chunk& chunk : first.chunks) {
       parts.before_second_pass(chunk);
-      const at::Tensor embeddings = tower.forward(chunk.rows, parts.syncs(chunk.is_last && !tower_is_used_again));
+      const at::Tensor embeddings =
+          tower.forward(chunk.rows, parts.syncs(chunk.is_last && !tower_is_used_again));
       embeddings.backward(parts.gradient_of(rank, first.embeddings.grad(), chunk));
     }
   };
@@ -60,7 +65,8 @@ void restore_random_state(const Chunk& chunk) {
 }
 
 Factory gradcache_subject(GradCacheParts parts) {
-  return stateless([parts = std::move(parts)](const Rank& rank) { return gradcache_step(rank, parts); });
+  return stateless(
+      [parts = std::move(parts)](const Rank& rank) { return gradcache_step(rank, parts); });
 }
 
 RANKCHECK_SUBJECT("gradcache/chunked", any_shards("gradcache"), gradcache_subject({}));

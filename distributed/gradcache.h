@@ -15,8 +15,10 @@ struct Chunk {
 void restore_random_state(const Chunk& chunk);
 
 struct GradCacheParts {
-  std::function<at::Tensor(const Rank&, const at::Tensor& queries, const at::Tensor& documents, const Shards&)> loss =
-      [](const Rank& rank, const at::Tensor& queries, const at::Tensor& documents, const Shards& shards) {
+  std::function<at::Tensor(const Rank&, const at::Tensor& queries, const at::Tensor& documents,
+                           const Shards&)>
+      loss = [](const Rank& rank, const at::Tensor& queries, const at::Tensor& documents,
+                const Shards& shards) {
         return local_infonce(queries, documents, rank.tensor("scale"), shards, rank.dim("k"));
       };
   std::function<void(const Chunk&)> before_second_pass = restore_random_state;

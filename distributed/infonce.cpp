@@ -16,8 +16,9 @@ at::Tensor summed_cross_entropy(const at::Tensor& logits, const at::Tensor& labe
   return at::cross_entropy_loss(logits, labels, {}, at::Reduction::Sum);
 }
 
-at::Tensor local_infonce(const at::Tensor& queries, const at::Tensor& documents, const at::Tensor& scale,
-                         const Shards& shards, std::int64_t k, const ContrastParts& parts) {
+at::Tensor local_infonce(const at::Tensor& queries, const at::Tensor& documents,
+                         const at::Tensor& scale, const Shards& shards, std::int64_t k,
+                         const ContrastParts& parts) {
   const at::Tensor all_documents = parts.gather(documents, shards.times(k));
   const at::Tensor logits = scale * widened(queries).mm(widened(all_documents).t());
   return parts.mean(summed_cross_entropy(logits, parts.labels(shards, k)), shards);

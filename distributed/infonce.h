@@ -20,8 +20,9 @@ struct ContrastParts {
 at::Tensor summed_cross_entropy(const at::Tensor& logits, const at::Tensor& labels);
 
 // The rank's own queries against all ranks' documents. `shards` are those of the queries.
-at::Tensor local_infonce(const at::Tensor& queries, const at::Tensor& documents, const at::Tensor& scale,
-                         const Shards& shards, std::int64_t k, const ContrastParts& parts = {});
+at::Tensor local_infonce(const at::Tensor& queries, const at::Tensor& documents,
+                         const at::Tensor& scale, const Shards& shards, std::int64_t k,
+                         const ContrastParts& parts = {});
 
 Factory infonce_subject(ContrastParts parts);
 

@@ -20,7 +20,8 @@ at::Tensor mask_of(const at::Tensor& column_of_each_row, const Shards& images) {
 
 at::Tensor labelled_simclr(const Rank& rank) {
   const Shards images = exchange_row_counts(rank.world, rank.rows);
-  const at::Tensor logits = logits_of(rank, images).masked_fill(mask_of(own_columns(images), images), kLeftOut);
+  const at::Tensor logits =
+      logits_of(rank, images).masked_fill(mask_of(own_columns(images), images), kLeftOut);
   return share_of_mean(summed_cross_entropy(logits, other_view_columns(images)), images.times(2));
 }
 
@@ -45,12 +46,14 @@ at::Tensor masked_simclr(const Rank& rank, const SimclrParts& parts) {
   expose("pos_mask", positives);
   expose("neg_mask", negatives);
   const at::Tensor logits = logits_of(rank, images);
-  const at::Tensor losses = parts.log_sum_exp(logits, positives | negatives) - logits.masked_select(positives);
+  const at::Tensor losses =
+      parts.log_sum_exp(logits, positives | negatives) - logits.masked_select(positives);
   return share_of_mean(losses.sum(), images.times(2));
 }
 
 Factory masked_simclr_subject(SimclrParts parts) {
-  return stateless([parts = std::move(parts)](const Rank& rank) { return masked_simclr(rank, parts); });
+  return stateless(
+      [parts = std::move(parts)](const Rank& rank) { return masked_simclr(rank, parts); });
 }
 
 RANKCHECK_SUBJECT("simclr/masks", any_shards("simclr"), masked_simclr_subject({}));

@@ -15,7 +15,8 @@ at::Tensor masked_log_sum_exp(const at::Tensor& logits, const at::Tensor& counte
 struct SimclrParts {
   std::function<at::Tensor(const Shards& images)> itself = own_columns;
   std::function<at::Tensor(const Shards& images)> positive = other_view_columns;
-  std::function<at::Tensor(const at::Tensor& logits, const at::Tensor& counted)> log_sum_exp = masked_log_sum_exp;
+  std::function<at::Tensor(const at::Tensor& logits, const at::Tensor& counted)> log_sum_exp =
+      masked_log_sum_exp;
 };
 
 at::Tensor masked_simclr(const Rank& rank, const SimclrParts& parts);

@@ -18,7 +18,8 @@ at::Tensor column(const at::Tensor& vector) {
   return widened(vector.detach()).unsqueeze(1);
 }
 
-void update_running_statistics(const BatchNormCall& call, const Moments& moments, double correction) {
+void update_running_statistics(const BatchNormCall& call, const Moments& moments,
+                               double correction) {
   const auto update = [&](const at::Tensor& running, const at::Tensor& current) {
     running.copy_(widened(running) * (1 - call.momentum) + current * call.momentum);
   };
@@ -29,8 +30,11 @@ void update_running_statistics(const BatchNormCall& call, const Moments& moments
 class Layer final : public Instance {
  public:
   Layer(const Rank& rank, std::function<at::Tensor(BatchNormCall, const Rank&)> apply)
-      : call_{.momentum = rank.number("momentum"), .eps = rank.number("eps"), .group = rank.group}, apply_(std::move(apply)) {
-    const auto filled = [&](double value) { return at::full({rank.dim("channels")}, value, rank.parameter_dtype); };
+      : call_{.momentum = rank.number("momentum"), .eps = rank.number("eps"), .group = rank.group},
+        apply_(std::move(apply)) {
+    const auto filled = [&](double value) {
+      return at::full({rank.dim("channels")}, value, rank.parameter_dtype);
+    };
     if (rank.flag("affine")) {
       call_.weight = filled(1).requires_grad_();
       call_.bias = filled(0).requires_grad_();
@@ -95,7 +99,8 @@ Moments moments_by_welford(const at::Tensor& values, const Shards& counts) {
 
 Moments moments_in_two_passes(const at::Tensor& values, const Shards& counts) {
   const at::Tensor mean = mean_over_group(values.sum(1), counts);
-  return {.mean = mean, .variance = mean_over_group((values - mean.unsqueeze(1)).square().sum(1), counts)};
+  return {.mean = mean,
+          .variance = mean_over_group((values - mean.unsqueeze(1)).square().sum(1), counts)};
 }
 
 at::Tensor sync_batch_norm(const BatchNormCall& call, const BatchNormParts& parts) {
@@ -109,7 +114,8 @@ at::Tensor sync_batch_norm(const BatchNormCall& call, const BatchNormParts& part
     expose("mean", moments.mean);
     expose("var", moments.variance);
     if (call.running_mean.defined()) {
-      update_running_statistics(call, moments, parts.variance_correction(static_cast<double>(counts->total())));
+      update_running_statistics(call, moments,
+                                parts.variance_correction(static_cast<double>(counts->total())));
     }
   }
   const at::Tensor centred = values - column(moments.mean);
@@ -130,7 +136,8 @@ at::Tensor sync_batch_norm(const BatchNormCall& call, const BatchNormParts& part
     const at::Tensor dx = as_batch(dy * gain, upstream);
     return affine ? Tensors{dx, sums[1] * invstd.squeeze(1), sums[0]} : Tensors{dx};
   };
-  return with_backward(affine ? Tensors{call.x, call.weight, call.bias} : Tensors{call.x}, as_batch(output, call.x), backward);
+  return with_backward(affine ? Tensors{call.x, call.weight, call.bias} : Tensors{call.x},
+                       as_batch(output, call.x), backward);
 }
 
 Factory batch_norm_subject(std::function<at::Tensor(BatchNormCall, const Rank&)> apply) {
@@ -138,10 +145,13 @@ Factory batch_norm_subject(std::function<at::Tensor(BatchNormCall, const Rank&)>
 }
 
 Factory batch_norm_subject(BatchNormParts parts) {
-  return batch_norm_subject([parts = std::move(parts)](const BatchNormCall& call, const Rank&) { return sync_batch_norm(call, parts); });
+  return batch_norm_subject([parts = std::move(parts)](const BatchNormCall& call, const Rank&) {
+    return sync_batch_norm(call, parts);
+  });
 }
 
 RANKCHECK_SUBJECT("syncbn/welford", any_shards_and_groups(), batch_norm_subject(BatchNormParts{}));
-RANKCHECK_SUBJECT("syncbn/two_pass", any_shards_and_groups(), batch_norm_subject(BatchNormParts{.moments = moments_in_two_passes}));
+RANKCHECK_SUBJECT("syncbn/two_pass", any_shards_and_groups(),
+                  batch_norm_subject(BatchNormParts{.moments = moments_in_two_passes}));
 
 }  // namespace rankcheck::distributed

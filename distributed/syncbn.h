@@ -22,9 +22,13 @@ Moments merge_statistics(const at::Tensor& stack, const std::vector<std::int64_t
 at::Tensor mean_over_group(const at::Tensor& own_sum, const Shards& counts);
 
 struct BatchNormParts {
-  std::function<Moments(const at::Tensor& values, const Shards& counts)> moments = moments_by_welford;
-  std::function<at::Tensor(const at::Tensor& own_sum, const Shards& counts)> mean_in_backward = mean_over_group;
-  std::function<double(double count)> variance_correction = [](double count) { return count / (count - 1); };
+  std::function<Moments(const at::Tensor& values, const Shards& counts)> moments =
+      moments_by_welford;
+  std::function<at::Tensor(const at::Tensor& own_sum, const Shards& counts)> mean_in_backward =
+      mean_over_group;
+  std::function<double(double count)> variance_correction = [](double count) {
+    return count / (count - 1);
+  };
 };
 
 // Tensors that the layer does without are undefined.

@@ -45,7 +45,9 @@ def accumulate(encoder, pairs, scale_of_chunk, chunk):
     for index, rows in enumerate(chunks):
         is_last = index == len(chunks) - 1
         with contextlib.nullcontext() if is_last else encoder.no_sync():
-            own = torch.cat([*cached[:index], normalize(encoder(rows), dim=-1), *cached[index + 1 :]])
+            own = torch.cat(
+                [*cached[:index], normalize(encoder(rows), dim=-1), *cached[index + 1 :]]
+            )
             everyone = torch.cat(dist.nn.all_gather(own))
             loss = contrastive_loss(everyone, scale_of_chunk(index))
             loss.backward()

@@ -38,7 +38,9 @@ class Encoder(nn.Module):
 
 
 def full_batch(encoder, queries, documents, chunk):
-    loss = cross_entropy(SCALE * encoder(queries) @ encoder(documents).T, torch.arange(len(queries)))
+    loss = cross_entropy(
+        SCALE * encoder(queries) @ encoder(documents).T, torch.arange(len(queries))
+    )
     loss.backward()
     return loss
 

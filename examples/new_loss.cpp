@@ -29,7 +29,8 @@ struct DifferentiableSum : torch::autograd::Function<DifferentiableSum> {
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& upstream) {
-    const auto group = c10::static_intrusive_pointer_cast<c10d::ProcessGroup>(context->saved_data["group"].toCapsule());
+    const auto group = c10::static_intrusive_pointer_cast<c10d::ProcessGroup>(
+        context->saved_data["group"].toCapsule());
     return {plain_sum(upstream.front(), group), at::Tensor()};
   }
 };
@@ -47,10 +48,14 @@ at::Tensor first_try(const Rank& rank) {
 }
 
 at::Tensor mended(const Rank& rank) {
-  return centre_loss(rank, [](const at::Tensor& own, const Group& group) { return DifferentiableSum::apply(own, group); });
+  return centre_loss(rank, [](const at::Tensor& own, const Group& group) {
+    return DifferentiableSum::apply(own, group);
+  });
 }
 
-RANKCHECK_SUBJECT("first_try", {.inputs = {rankcheck::rows("x", {"d"})}}, rankcheck::stateless(first_try));
-RANKCHECK_SUBJECT("mended", {.inputs = {rankcheck::rows("x", {"d"})}}, rankcheck::stateless(mended));
+RANKCHECK_SUBJECT("first_try", {.inputs = {rankcheck::rows("x", {"d"})}},
+                  rankcheck::stateless(first_try));
+RANKCHECK_SUBJECT("mended", {.inputs = {rankcheck::rows("x", {"d"})}},
+                  rankcheck::stateless(mended));
 
 }  // namespace

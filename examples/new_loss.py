@@ -21,7 +21,7 @@ def redundancy_loss(a, b, sum_over_ranks):
 
 @rankcheck.subject(inputs=VIEWS)
 def first_try(a, b):
-    """The loss is right. But autograd does not see all_reduce, so gradients are W times too small."""
+    """Autograd does not see all_reduce, so the gradients are W times too small."""
 
     def sum_in_place(tensor):
         dist.all_reduce(tensor)

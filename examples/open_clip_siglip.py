@@ -5,4 +5,6 @@ from open_clip.loss import SigLipLoss
 import rankcheck
 
 # The class names rank and world_size in its constructor, so it needs no wrapper.
-rankcheck.subject("siglip", variants={"dist_impl": ["bidir", "shift", "reduce", "gather"]})(SigLipLoss)
+rankcheck.subject("siglip", variants={"dist_impl": ["bidir", "shift", "reduce", "gather"]})(
+    SigLipLoss
+)

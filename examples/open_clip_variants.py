@@ -34,5 +34,10 @@ rankcheck.subject(inputs={**STUDENT, "scale": SCALE, **TEACHER}, variants=FLAGS)
 class WeightedCoCaLoss(CoCaLoss):
     def __init__(self, rank, world_size, **flags):
         super().__init__(
-            caption_loss_weight=2.0, clip_loss_weight=1.0, pad_id=-1, rank=rank, world_size=world_size, **flags
+            caption_loss_weight=2.0,
+            clip_loss_weight=1.0,
+            pad_id=-1,
+            rank=rank,
+            world_size=world_size,
+            **flags,
         )

@@ -12,7 +12,7 @@ struct Pulse {
   std::atomic<Clock::time_point> run_started;
   std::atomic<bool> in_reference = false;
   std::atomic<int> rank = 0;
- std::atomic<int> thread = 0; // The id of the one that plays the rank.
+  std::atomic<int> thread = 0;  // The id of the one that plays the rank.
 
   void start_run(bool reference) {
     run_started = Clock::now();

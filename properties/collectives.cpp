@@ -11,7 +11,8 @@ Judgement judge(Trial& trial, bool /*thorough*/) {
   return {.failure = failure};
 }
 
-const bool kRegistered = register_property({.name = "collectives", .order = 20, .about_the_run = true, .judge = judge});
+const bool kRegistered =
+    register_property({.name = "collectives", .order = 20, .about_the_run = true, .judge = judge});
 
 }  // namespace
 }  // namespace rankcheck

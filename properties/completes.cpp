@@ -9,7 +9,8 @@ Judgement judge(Trial& trial, bool /*thorough*/) {
   return {.failure = failure && failure->property == "completes" ? failure : std::nullopt};
 }
 
-const bool kRegistered = register_property({.name = "completes", .order = 10, .about_the_run = true, .judge = judge});
+const bool kRegistered =
+    register_property({.name = "completes", .order = 10, .about_the_run = true, .judge = judge});
 
 }  // namespace
 }  // namespace rankcheck

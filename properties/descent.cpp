@@ -10,17 +10,17 @@ namespace {
 
 Failure failure_of(const std::string& input, const Slope& slope) {
   return {.tensor = input,
-          .message = fmt::format("The gradient{} is not the derivative of the loss: along one "
-                                 "direction it predicts a slope of {:.4g}, and the loss has {:.4g}.",
-                                 input.empty() ? "" : " of " + input, slope.predicted + 0.0,
-                                 slope.measured)};
+          .message = fmt::format(
+              "The gradient{} is not the derivative of the loss: along one "
+              "direction it predicts a slope of {:.4g}, and the loss has {:.4g}.",
+              input.empty() ? "" : " of " + input, slope.predicted + 0.0, slope.measured)};
 }
 
 Judgement measure(Trial& trial) {
   Judgement judgement{.applies = false};
   const std::vector<std::string> inputs = differentiable_inputs(trial);
- if (inputs.empty()) return judgement;
- const SlopeMeter meter(trial);
+  if (inputs.empty()) return judgement;
+  const SlopeMeter meter(trial);
   const auto fails_along = [&](const std::string& input, const NamedArrays& direction) {
     const std::optional<Slope> slope = meter.along(direction);
     judgement.applies = judgement.applies || slope.has_value();
@@ -42,7 +42,8 @@ Judgement measure(Trial& trial) {
 
 Judgement measure_with_whole_tolerance(Trial& trial) {
   const Judgement first = measure(trial);
-  if (!first.failure || (trial.effort == Effort::hasty && trial.test_case.dtype == Dtype::float64)) {
+  if (!first.failure ||
+      (trial.effort == Effort::hasty && trial.test_case.dtype == Dtype::float64)) {
     return first;
   }
   trial.settle();
@@ -54,7 +55,8 @@ Judgement measure_with_whole_tolerance(Trial& trial) {
 Judgement judge(Trial& trial, bool thorough) {
   const Case& test_case = trial.test_case;
   const bool has_trusted_gradient = trial.plan.reference_kind == Plan::Reference::family;
-  if (test_case.dtype > Dtype::float32 || test_case.autocast || (has_trusted_gradient && !thorough)) {
+  if (test_case.dtype > Dtype::float32 || test_case.autocast ||
+      (has_trusted_gradient && !thorough)) {
     return {.applies = false};
   }
   const Judgement judgement = measure_with_whole_tolerance(trial);

@@ -31,8 +31,9 @@ Judgement judge(Trial& trial, bool thorough) {
   if (!thorough || trial.test_case.world_size() == 1) return {};
   const auto difference = differs_on_rerun(trial, trial.test_case.schedule + 1);
   if (!difference) return {};
-  return {.failure = Failure{.message = fmt::format(
-                                 "Two orders in which the ranks may run differ in {}.", *difference)}};
+  return {.failure =
+              Failure{.message = fmt::format("Two orders in which the ranks may run differ in {}.",
+                                             *difference)}};
 }
 
 const bool kRegistered = register_property({.name = "determinism", .order = 80, .judge = judge});

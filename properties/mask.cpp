@@ -14,7 +14,8 @@ Judgement judge(Trial& trial, bool thorough) {
   if (!wrong_pair_map(on_basis)) return {};
   return {.failure = Failure{.tensor = "pair map",
                              .message = "Some pairs of rows attract, repel or are ignored where "
-                                        "the reference's do not, or with another strength.", .step = static_cast<int>(basis->steps.size()) - 1}};
+                                        "the reference's do not, or with another strength.",
+                             .step = static_cast<int>(basis->steps.size()) - 1}};
 }
 
 const bool kRegistered = register_property({.name = "mask", .order = 50, .judge = judge});

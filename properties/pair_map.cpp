@@ -53,8 +53,9 @@ std::optional<Case> basis_case(const Plan& plan, const Case& test_case) {
   if (dim != nullptr) {
     const Domain& domain = plan.declared.dims.at(*dim);
     const auto wide_enough = std::ranges::lower_bound(domain.listed, Option(vectors));
-    basis.dims[*dim] = std::get<std::int64_t>(
-        wide_enough != domain.listed.end() ? *wide_enough : nearest(domain, static_cast<double>(vectors)));
+    basis.dims[*dim] = std::get<std::int64_t>(wide_enough != domain.listed.end()
+                                                  ? *wide_enough
+                                                  : nearest(domain, static_cast<double>(vectors)));
   }
   if (size_of(embeddings.front().dims.back(), basis) < vectors) return std::nullopt;
   for (const auto& [name, domain] : plan.declared.options) {

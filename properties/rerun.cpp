@@ -14,8 +14,8 @@ double difference_between_runs(const Array& first, const Array& second) {
 
 std::optional<std::string> differs_on_rerun(Trial& trial, std::uint32_t schedule,
                                             bool other_random_state) {
- RunOptions options = trial.subject_options;
- options.other_random_state = other_random_state;
+  RunOptions options = trial.subject_options;
+  options.other_random_state = other_random_state;
   Case rescheduled = trial.test_case;
   rescheduled.schedule = schedule;
   const Run run = run_subject(trial.plan, rescheduled, trial.batch, options);

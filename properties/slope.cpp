@@ -19,7 +19,8 @@ constexpr double kAgreement = 0.02;
 
 std::string input_of(const Plan& plan, const std::string& tensor) {
   for (const Input& input : plan.signature().inputs) {
-    if (input.kind == Input::Kind::module && tensor.starts_with(input.name + ".")) return input.name;
+    if (input.kind == Input::Kind::module && tensor.starts_with(input.name + "."))
+      return input.name;
   }
   return tensor;
 }
@@ -114,7 +115,10 @@ Batch moved(Batch batch, const NamedArrays& direction, double distance) {
   return batch;
 }
 
-SlopeMeter::SlopeMeter(Trial& trial) : trial_(trial), centre_(reference_loss(trial, trial.batch)), rounding_(rounding_of_loss(trial, centre_)) {}
+SlopeMeter::SlopeMeter(Trial& trial)
+    : trial_(trial),
+      centre_(reference_loss(trial, trial.batch)),
+      rounding_(rounding_of_loss(trial, centre_)) {}
 
 std::optional<Slope> SlopeMeter::along(const NamedArrays& direction) const {
   if (direction.empty()) return std::nullopt;
@@ -127,8 +131,9 @@ std::optional<Slope> SlopeMeter::along(const NamedArrays& direction) const {
       slope.slack += std::abs(element) * trial_.tolerance().of(*gradient.expected);
     }
   }
-  const double step = std::clamp(kStepOverRounding * rounding_ / (std::abs(slope.predicted) + 1e-300),
-                                 kShortestStep, kLongestStep);
+  const double step =
+      std::clamp(kStepOverRounding * rounding_ / (std::abs(slope.predicted) + 1e-300),
+                 kShortestStep, kLongestStep);
   const auto one_sided = [&](double distance) {
     return (reference_loss(trial_, moved(trial_.batch, direction, distance)) - centre_) / distance;
   };

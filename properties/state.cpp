@@ -7,7 +7,10 @@ namespace {
 const bool kRegistered = register_property({
     .name = "state",
     .order = 70,
-    .judge = [](Trial& trial, bool) { return judge_comparisons(trial, {Kind::buffer, Kind::statistic, Kind::parameter}); },
+    .judge =
+        [](Trial& trial, bool) {
+          return judge_comparisons(trial, {Kind::buffer, Kind::statistic, Kind::parameter});
+        },
 });
 
 }  // namespace

@@ -7,7 +7,8 @@ namespace {
 const bool kRegistered = register_property({
     .name = "value",
     .order = 30,
-    .judge = [](Trial& trial, bool) { return judge_comparisons(trial, {Kind::loss, Kind::term, Kind::output}); },
+    .judge = [](Trial& trial,
+                bool) { return judge_comparisons(trial, {Kind::loss, Kind::term, Kind::output}); },
 });
 
 }  // namespace

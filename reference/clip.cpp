@@ -4,13 +4,15 @@ namespace rankcheck::reference {
 namespace {
 
 at::Tensor clip(const Rank& batch) {
-  const at::Tensor logits = batch.tensor("scale") * batch.tensor("image").mm(batch.tensor("text").t());
+  const at::Tensor logits =
+      batch.tensor("scale") * batch.tensor("image").mm(batch.tensor("text").t());
   return (cross_entropy_on_diagonal(logits) + cross_entropy_on_diagonal(logits.t())) / 2;
 }
 
 const bool kRegistered = register_family({
     .name = "clip",
-    .signature = {.inputs = {embeddings("image"), embeddings("text"), logit_scale()}, .contrastive = true},
+    .signature = {.inputs = {embeddings("image"), embeddings("text"), logit_scale()},
+                  .contrastive = true},
     .reference = stateless(clip),
 });
 

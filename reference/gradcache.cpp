@@ -9,7 +9,8 @@ namespace {
 // Linear, tanh, dropout, linear, and normalisation.
 class Tower final : public Model {
  public:
-  explicit Tower(const Rank& rank) : features_(rank.dim("features")), width_(rank.dim("d")), dropout_(rank.number("dropout")) {}
+  explicit Tower(const Rank& rank)
+      : features_(rank.dim("features")), width_(rank.dim("d")), dropout_(rank.number("dropout")) {}
 
   [[nodiscard]] NamedTensors initial_parameters() const override {
     const auto weights = [](std::int64_t outputs, std::int64_t inputs) {
@@ -21,8 +22,10 @@ class Tower final : public Model {
             {"output_bias", at::randn({width_}, at::kDouble) / 2}};
   }
 
-  [[nodiscard]] at::Tensor forward(const at::Tensor& rows, const std::vector<at::Tensor>& parameters) const override {
-    at::Tensor hidden = at::linear(rows.slice(1, 0, features_), parameters[0], parameters[1]).tanh();
+  [[nodiscard]] at::Tensor forward(const at::Tensor& rows,
+                                   const std::vector<at::Tensor>& parameters) const override {
+    at::Tensor hidden =
+        at::linear(rows.slice(1, 0, features_), parameters[0], parameters[1]).tanh();
     if (dropout_ > 0) {
       const at::Tensor kept = at::rand(hidden.sizes(), at::kDouble) >= dropout_;
       hidden = hidden * replayable_draw(rows, kept) / (1 - dropout_);
@@ -45,25 +48,32 @@ std::shared_ptr<Model> make_tower(const Rank& rank) {
 
 // The whole batch in one pass, which is what GradCache stands in for.
 at::Tensor full_batch_step(const Rank& batch) {
-  const at::Tensor queries = batch.model("query_tower").forward(batch.tensor("queries"), /*sync=*/false);
-  const at::Tensor documents = batch.model("document_tower").forward(batch.tensor("documents"), /*sync=*/false);
-  const at::Tensor loss = cross_entropy_on_diagonal(batch.tensor("scale") * queries.mm(documents.t()), batch.dim("k"));
+  const at::Tensor queries =
+      batch.model("query_tower").forward(batch.tensor("queries"), /*sync=*/false);
+  const at::Tensor documents =
+      batch.model("document_tower").forward(batch.tensor("documents"), /*sync=*/false);
+  const at::Tensor loss =
+      cross_entropy_on_diagonal(batch.tensor("scale") * queries.mm(documents.t()), batch.dim("k"));
   loss.backward();
   return loss;
 }
 
 const bool kRegistered = register_family({
     .name = "gradcache",
-    .signature = {.inputs = {module("query_tower"),
-                             {.name = "document_tower", .kind = Input::Kind::module, .tied_to = "query_tower"},
-                             {.name = "queries", .dims = {"features"}, .numbered = true},
-                             {.name = "documents", .dims = {"k", "features"}, .folded = true, .numbered = true},
-                             logit_scale(),
-                             choice("chunk", whole_between(1, 5))},
-                  .backward = true,
-                  // A unit embedding of one element has no gradient.
-                  .dims = {{"k", whole_between(1, 4)}, {"features", whole_between(1, 16)}, {"d", whole_between(2, 16)}},
-                  .options = {{"dropout", one_of({0.0, 0.25})}, {"tied", one_of({false, true})}}},
+    .signature =
+        {.inputs =
+             {module("query_tower"),
+              {.name = "document_tower", .kind = Input::Kind::module, .tied_to = "query_tower"},
+              {.name = "queries", .dims = {"features"}, .numbered = true},
+              {.name = "documents", .dims = {"k", "features"}, .folded = true, .numbered = true},
+              logit_scale(),
+              choice("chunk", whole_between(1, 5))},
+         .backward = true,
+         // A unit embedding of one element has no gradient.
+         .dims = {{"k", whole_between(1, 4)},
+                  {"features", whole_between(1, 16)},
+                  {"d", whole_between(2, 16)}},
+         .options = {{"dropout", one_of({0.0, 0.25})}, {"tied", one_of({false, true})}}},
     .models = {{"query_tower", make_tower}, {"document_tower", make_tower}},
     .reference = stateless(full_batch_step),
 });

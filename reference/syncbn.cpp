@@ -25,7 +25,9 @@ class BatchNorm final : public Instance {
  public:
   explicit BatchNorm(const Rank& batch) {
     const auto drawn = [&](double low, double high) {
-      return at::empty({batch.dim("channels")}, at::kDouble).uniform_(low, high).to(batch.parameter_dtype);
+      return at::empty({batch.dim("channels")}, at::kDouble)
+          .uniform_(low, high)
+          .to(batch.parameter_dtype);
     };
     if (batch.flag("affine")) {
       weight_ = drawn(0.5, 1.5).requires_grad_();
@@ -42,8 +44,9 @@ class BatchNorm final : public Instance {
   NamedTensors step(const Rank& batch) override {
     const at::Tensor& x = batch.tensor("x");
     const bool uses_batch = batch.training || !running_mean_.defined();
-    const at::Tensor output = at::batch_norm(x, weight_, bias_, running_mean_, running_var_, uses_batch,
-                                             batch.number("momentum"), batch.number("eps"), /*cudnn_enabled=*/false);
+    const at::Tensor output =
+        at::batch_norm(x, weight_, bias_, running_mean_, running_var_, uses_batch,
+                       batch.number("momentum"), batch.number("eps"), /*cudnn_enabled=*/false);
     if (uses_batch) expose_statistics(x, output);
     return as_terms(output);
   }
@@ -67,7 +70,8 @@ bool has_enough_values(const Case& test_case) {
   }
   const int size = test_case.ranks_per_group();
   for (const Step& step : test_case.steps) {
-    const bool uses_batch = !step.eval || !std::get<bool>(test_case.options.at("track_running_stats"));
+    const bool uses_batch =
+        !step.eval || !std::get<bool>(test_case.options.at("track_running_stats"));
     for (auto first = step.rows.begin(); first != step.rows.end(); first += size) {
       if (std::accumulate(first, first + size, 0) * per_row < (uses_batch ? 2 : 1)) return false;
     }
@@ -77,17 +81,23 @@ bool has_enough_values(const Case& test_case) {
 
 const bool kRegistered = register_family({
     .name = "syncbn",
-    .signature = {.inputs = {{.name = "x", .dims = {"channels", "height", "width", "depth"}, .grad = true, .ndim_option = "ndim"}},
+    .signature = {.inputs = {{.name = "x",
+                              .dims = {"channels", "height", "width", "depth"},
+                              .grad = true,
+                              .ndim_option = "ndim"}},
                   .output = Signature::Output::own_rows,
                   // The height takes a few cases past the 65,504 that float16 can count.
-                  .dims = {{"height", whole_between(1, 131072)}, {"width", whole_between(1, 4)}, {"depth", whole_between(1, 3)}},
+                  .dims = {{"height", whole_between(1, 131072)},
+                           {"width", whole_between(1, 4)},
+                           {"depth", whole_between(1, 3)}},
                   .options = {{"ndim", one_of({2L, 3L, 4L, 5L})},
                               {"eps", between(1e-6, 0.1, {1e-5, 1e-3})},
                               {"momentum", between(0.01, 1, {0.1, 1})},
                               {"affine", one_of({true, false})},
                               {"track_running_stats", one_of({true, false})}},
                   .exposed_statistics = {"mean", "var", "mean_dy", "mean_dy_xmu"},
-                  .layer_arguments = {"channels", "eps", "momentum", "affine", "track_running_stats", "group"},
+                  .layer_arguments = {"channels", "eps", "momentum", "affine",
+                                      "track_running_stats", "group"},
                   .ignored_buffers = {"num_batches_tracked"},
                   .admits = has_enough_values},
     .reference = stateful<BatchNorm>(),

@@ -1,0 +1,10 @@
+find_package(GTest REQUIRED)
+
+rankcheck_part(plain_tests PLAIN plain/*.cpp)
+rankcheck_part(tensor_tests TENSORS tensors/*.cpp)
+set_target_properties(plain_tests tensor_tests PROPERTIES EXCLUDE_FROM_ALL ON)
+target_include_directories(plain_tests SYSTEM PRIVATE ${GTEST_INCLUDE_DIRS})
+target_include_directories(tensor_tests SYSTEM PRIVATE ${GTEST_INCLUDE_DIRS})
+
+add_executable(tests EXCLUDE_FROM_ALL)
+target_link_libraries(tests PRIVATE plain_tests tensor_tests rankcheck GTest::gmock_main)

@@ -12,11 +12,14 @@
 namespace {
 
 // Replaces this process with the same command under Python, where the package is an extension.
-[[noreturn]] void hand_over_to_python([[maybe_unused]] std::span<char*> arguments, const std::string& target) {
+[[noreturn]] void hand_over_to_python([[maybe_unused]] std::span<char*> arguments,
+                                      const std::string& target) {
 #ifdef RANKCHECK_PYTHON
   std::string python = RANKCHECK_PYTHON;
   std::string flag = "-c";
-  std::string script = "import sys; sys.path.insert(0, sys.argv.pop(1)); from rankcheck.__main__ import main; main()";
+  std::string script =
+      "import sys; sys.path.insert(0, sys.argv.pop(1)); from rankcheck.__main__ import main; "
+      "main()";
   std::string path = RANKCHECK_PYTHON_PATH;
   std::vector<char*> command{python.data(), flag.data(), script.data(), path.data()};
   command.insert(command.end(), arguments.begin(), arguments.end());
@@ -24,9 +27,10 @@ namespace {
   execv(python.c_str(), command.data());
   throw rankcheck::UsageError(fmt::format("{} needs {}: {}", target, python, std::strerror(errno)));
 #else
-  throw rankcheck::UsageError(fmt::format(
-      "'{}' is no built-in or library, and this build has no Python; configure it with "
-      "-DRANKCHECK_PYTHON_SUBJECTS=ON", target));
+  throw rankcheck::UsageError(
+      fmt::format("'{}' is no built-in or library, and this build has no Python; configure it with "
+                  "-DRANKCHECK_PYTHON_SUBJECTS=ON",
+                  target));
 #endif
 }
 
@@ -36,5 +40,7 @@ int main(int count, char** words) {
   const std::span<char*> arguments = std::span(words, count).subspan(1);
   return rankcheck::run_command_line(
       {arguments.begin(), arguments.end()},
-      [&](const std::string& target) -> std::vector<rankcheck::Subject> { hand_over_to_python(arguments, target); });
+      [&](const std::string& target) -> std::vector<rankcheck::Subject> {
+        hand_over_to_python(arguments, target);
+      });
 }

@@ -4,42 +4,47 @@
 namespace rankcheck::distributed {
 namespace {
 
-RANKCHECK_PLANT("biased_running_variance", {.family = "syncbn"}, {"state", "scaled", {2}, {{"channels", 1}}},
-                batch_norm_subject(BatchNormParts{.variance_correction = [](double) { return 1.0; }}));
+RANKCHECK_PLANT("biased_running_variance", {.family = "syncbn"},
+                {"state", "scaled", {2}, {{"channels", 1}}},
+                batch_norm_subject(BatchNormParts{
+                    .variance_correction = [](double) { return 1.0; }}));
 
 at::Tensor shortcut_for_one_rank(const at::Tensor& own_rows, const Shards& shards) {
   return shards.ranks() == 1 ? own_rows.detach() : gather_by_all_reduce(own_rows, shards);
 }
-RANKCHECK_PLANT("broken_on_one_rank", {.family = "gather"}, {"gradient", "unknown", {1}, {{"d", 1}}},
-                gather_subject(shortcut_for_one_rank));
+RANKCHECK_PLANT("broken_on_one_rank", {.family = "gather"},
+                {"gradient", "unknown", {1}, {{"d", 1}}}, gather_subject(shortcut_for_one_rank));
 
 at::Tensor casts_its_weight(BatchNormCall call, const Rank& /*rank*/) {
   call.weight = widened(call.weight.clone());
   return sync_batch_norm(call);
 }
-RANKCHECK_PLANT("raises_without_affine", {.family = "syncbn"}, {"completes", "exception", {2}, {{"channels", 1}}},
+RANKCHECK_PLANT("raises_without_affine", {.family = "syncbn"},
+                {"completes", "exception", {2}, {{"channels", 1}}},
                 batch_norm_subject(casts_its_weight));
 
 at::Tensor clamps_its_running_variance(const BatchNormCall& call, const Rank& /*rank*/) {
   call.running_var.clamp_min_(0);
   return sync_batch_norm(call);
 }
-RANKCHECK_PLANT("raises_without_tracking", {.family = "syncbn"}, {"completes", "exception", {2}, {{"channels", 1}}},
+RANKCHECK_PLANT("raises_without_tracking", {.family = "syncbn"},
+                {"completes", "exception", {2}, {{"channels", 1}}},
                 batch_norm_subject(clamps_its_running_variance));
 
 at::Tensor without_bias(Rank rank) {
   rank.tensors["bias"] = at::zeros_like(rank.tensor("bias"));
   return gathered_siglip(rank, gather_padded);
 }
-RANKCHECK_PLANT("bias_never_used", {.family = "siglip"}, {"value", "unknown", {1}, {{"d", 1}}}, stateless(without_bias));
+RANKCHECK_PLANT("bias_never_used", {.family = "siglip"}, {"value", "unknown", {1}, {{"d", 1}}},
+                stateless(without_bias));
 
 at::Tensor input_as_scratch(const at::Tensor& own_rows, const Shards& shards) {
   const at::Tensor all = gather_by_all_reduce(own_rows, shards);
   own_rows.detach().zero_();
   return all;
 }
-RANKCHECK_PLANT("input_overwritten", {.family = "gather"}, {"determinism", "unknown", {1}, {{"d", 1}}},
-                gather_subject(input_as_scratch));
+RANKCHECK_PLANT("input_overwritten", {.family = "gather"},
+                {"determinism", "unknown", {1}, {{"d", 1}}}, gather_subject(input_as_scratch));
 
 }  // namespace
 }  // namespace rankcheck::distributed

@@ -12,9 +12,12 @@
 namespace rankcheck::distributed {
 
 // Registers faulty/<name>. Returns true, so that it can initialise a static.
-inline bool plant(const std::string& name, Declaration declaration, PlantedFault expected, Factory factory) {
-  return register_subject({.name = "faulty/" + name, .declaration = std::move(declaration),
-                           .factory = std::move(factory), .planted = std::move(expected)});
+inline bool plant(const std::string& name, Declaration declaration, PlantedFault expected,
+                  Factory factory) {
+  return register_subject({.name = "faulty/" + name,
+                           .declaration = std::move(declaration),
+                           .factory = std::move(factory),
+                           .planted = std::move(expected)});
 }
 
 // The right gather in forward, and this in backward.

@@ -8,7 +8,8 @@ at::Tensor over_the_world(BatchNormCall call, const Rank& rank) {
   call.group = rank.world;
   return sync_batch_norm(call);
 }
-RANKCHECK_PLANT("subgroup_ignored", {.family = "syncbn", .groups = true}, {"value", "unknown", {2, 2}, {{"channels", 1}}},
+RANKCHECK_PLANT("subgroup_ignored", {.family = "syncbn", .groups = true},
+                {"value", "unknown", {2, 2}, {{"channels", 1}}},
                 batch_norm_subject(over_the_world));
 
 // The members' ranks within the group, 0 and up, index the statistics of the whole world.
@@ -18,28 +19,30 @@ at::Tensor first_ranks_for_members(const BatchNormCall& call, const Rank& rank) 
   };
   return sync_batch_norm(call, {.moments = moments});
 }
-RANKCHECK_PLANT("group_rank_as_global_rank", {.family = "syncbn", .groups = true}, {"value", "unknown", {2, 2}, {{"channels", 1}}},
+RANKCHECK_PLANT("group_rank_as_global_rank", {.family = "syncbn", .groups = true},
+                {"value", "unknown", {2, 2}, {{"channels", 1}}},
                 batch_norm_subject(first_ranks_for_members));
 
 at::Tensor always_training(BatchNormCall call, const Rank& /*rank*/) {
   call.training = true;
   return sync_batch_norm(call);
 }
-RANKCHECK_PLANT("collective_in_eval_mode", {.family = "syncbn"}, {"value", "unknown", {2}, {{"channels", 1}}},
-                batch_norm_subject(always_training));
+RANKCHECK_PLANT("collective_in_eval_mode", {.family = "syncbn"}, {"value", "unknown", {1}, {{"channels", 1}}}, batch_norm_subject(always_training));
 
 at::Tensor logs_on_rank_zero(const Rank& rank) {
   const at::Tensor loss = local_clip(rank);
   if (rank.rank == 0) sum_over_ranks(rank.world, loss);
   return loss;
 }
-RANKCHECK_PLANT("branch_that_one_rank_takes", {.family = "clip"}, {"collectives", "mismatch", {1, 1}, {{"d", 1}}},
-                stateless(logs_on_rank_zero));
+RANKCHECK_PLANT("branch_that_one_rank_takes", {.family = "clip"},
+                {"collectives", "mismatch", {1, 1}, {{"d", 1}}}, stateless(logs_on_rank_zero));
 
-RANKCHECK_PLANT("gradient_never_synced", {.family = "gradcache"}, {"gradient", "unknown", {1, 1}, {{"k", 1}}},
+RANKCHECK_PLANT("gradient_never_synced", {.family = "gradcache"},
+                {"gradient", "unknown", {1, 1}, {{"k", 1}}},
                 gradcache_subject({.syncs = [](bool) { return false; }}));
 
-RANKCHECK_PLANT("synced_on_every_chunk", {.family = "gradcache", .uneven = true}, {"collectives", "deadlock", {1, 2}, {{"k", 1}}},
+RANKCHECK_PLANT("synced_on_every_chunk", {.family = "gradcache", .uneven = true},
+                {"collectives", "deadlock", {1, 2}, {{"k", 1}}},
                 gradcache_subject({.syncs = [](bool) { return true; }}));
 
 at::Tensor sum_read_too_soon(const at::Tensor& upstream, const Shards& shards) {
@@ -50,10 +53,12 @@ at::Tensor sum_read_too_soon(const at::Tensor& upstream, const Shards& shards) {
   work->wait();
   return own;
 }
-RANKCHECK_PLANT("buffer_read_before_wait", {.family = "gather"}, {"gradient", "unwaited", {1, 1}, {{"d", 1}}},
+RANKCHECK_PLANT("buffer_read_before_wait", {.family = "gather"},
+                {"gradient", "unwaited", {1, 1}, {{"d", 1}}},
                 gather_subject(gather_with_backward(sum_read_too_soon)));
 
-at::Tensor send_then_receive(const Group& group, const at::Tensor& sent, int distance, std::int64_t /*rows*/) {
+at::Tensor send_then_receive(const Group& group, const at::Tensor& sent, int distance,
+                             std::int64_t /*rows*/) {
   const CallSite site;
   const int ranks = group->getSize();
   Tensors buffer{sent.detach().clone(at::MemoryFormat::Contiguous)};
@@ -61,7 +66,8 @@ at::Tensor send_then_receive(const Group& group, const at::Tensor& sent, int dis
   group->recv(buffer, (group->getRank() + ranks - distance) % ranks, 0)->wait();
   return buffer.front();
 }
-RANKCHECK_PLANT("blocking_sends_in_a_cycle", {.family = "siglip"}, {"collectives", "deadlock", {1, 1}, {{"d", 1}}},
+RANKCHECK_PLANT("blocking_sends_in_a_cycle", {.family = "siglip"},
+                {"collectives", "deadlock", {1, 1}, {{"d", 1}}},
                 ring_siglip_subject({.pass = send_then_receive}));
 
 // Rank 0 takes the other ranks' rows in the order in which they arrive.
@@ -76,7 +82,8 @@ at::Tensor gather_in_order_of_arrival(const at::Tensor& own_rows, const Shards& 
   }
   return all;
 }
-RANKCHECK_PLANT("rows_in_order_of_arrival", {.family = "gather"}, {"value", "flaky", {1, 1, 1}, {{"d", 1}}},
+RANKCHECK_PLANT("rows_in_order_of_arrival", {.family = "gather"},
+                {"value", "flaky", {1, 1, 1}, {{"d", 1}}},
                 gather_subject(gather_in_order_of_arrival));
 
 }  // namespace

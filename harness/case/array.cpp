@@ -21,7 +21,8 @@ bool same_shape(const Array& a, const Array& b) {
     std::erase(shape, 1);
     return shape;
   };
-  return a.data.size() == b.data.size() && (a.shape == b.shape || squeezed(a.shape) == squeezed(b.shape));
+  return a.data.size() == b.data.size() &&
+         (a.shape == b.shape || squeezed(a.shape) == squeezed(b.shape));
 }
 
 double max_abs(const Array& array) {

@@ -50,7 +50,8 @@ void check_listed(const Input& input, const Case& test_case) {
     }
     if (!numbers_fit(input, test_case, values.numbers[id])) {
       throw UsageError(fmt::format("inputs.{}.numbers[{}] is outside what the input holds{}",
-                                   input.name, id, input.unit ? ": a unit row cannot be zero" : ""));
+                                   input.name, id,
+                                   input.unit ? ": a unit row cannot be zero" : ""));
     }
   }
 }
@@ -93,12 +94,14 @@ Case completed(Case test_case, const Space& space) {
     value = in_type_of(domain, name, value);
   }
   if (input_elements(space.signature, test_case) > limits::kElements) {
-    throw UsageError(fmt::format("its inputs are past the limit of {} elements", limits::kElements));
+    throw UsageError(
+        fmt::format("its inputs are past the limit of {} elements", limits::kElements));
   }
   if (test_case.group_size > 0 && !space.signature.is_layer()) {
     throw UsageError("it has a group_size, but the subject takes no group");
   }
-  if (test_case.autocast && (test_case.dtype != Dtype::float32 || *test_case.autocast <= Dtype::float32)) {
+  if (test_case.autocast &&
+      (test_case.dtype != Dtype::float32 || *test_case.autocast <= Dtype::float32)) {
     throw UsageError("autocast must be float16 or bfloat16, and needs the dtype float32");
   }
   if (test_case.mixed_precision && test_case.dtype <= Dtype::float32) {
@@ -108,7 +111,8 @@ Case completed(Case test_case, const Space& space) {
     if (!holds(inputs, input.name)) continue;
     test_case.inputs.try_emplace(input.name);
     if (input.pad && size_of(input.classes, test_case) < 2) {
-      throw UsageError(fmt::format("the vocabulary of {} needs a token beside the pad", input.name));
+      throw UsageError(
+          fmt::format("the vocabulary of {} needs a token beside the pad", input.name));
     }
     check_listed(input, test_case);
   }

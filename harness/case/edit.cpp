@@ -11,7 +11,7 @@ namespace {
 
 int highest_id(const Case& test_case) {
   const std::vector<int> ids = row_ids(test_case);
- return ids.empty() ? -1 : std::ranges::max(ids);
+  return ids.empty() ? -1 : std::ranges::max(ids);
 }
 
 void crop(std::span<const double> numbers, std::span<const std::int64_t> from,
@@ -29,7 +29,8 @@ void crop(std::span<const double> numbers, std::span<const std::int64_t> from,
 bool refit_numbers(const Input& input, const Case& before, Case& after) {
   const Shape from = item_shape(input, before);
   const Shape to = item_shape(input, after);
-  if (to.size() > from.size() || !std::equal(to.begin(), to.end(), from.begin(), std::less_equal())) {
+  if (to.size() > from.size() ||
+      !std::equal(to.begin(), to.end(), from.begin(), std::less_equal())) {
     return false;
   }
   std::vector<std::vector<double>>& rows = after.inputs.at(input.name).numbers;

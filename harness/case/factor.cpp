@@ -29,9 +29,9 @@ class FactorParser {
 
  private:
   [[noreturn]] void reject() const {
-    throw UsageError(
-        fmt::format(R"(cannot read the factor "{}"; write one such as "W", "1/W" or "0.5", from {})",
-                    whole_, fmt::join(keys_of(*variables_), ", ")));
+    throw UsageError(fmt::format(
+        R"(cannot read the factor "{}"; write one such as "W", "1/W" or "0.5", from {})", whole_,
+        fmt::join(keys_of(*variables_), ", ")));
   }
 
   bool take(std::string_view token) {

@@ -26,7 +26,8 @@ std::string short_hash(const std::string& content) {
 
 Json parse_file(const fs::path& path) {
   if (fs::file_size(path) > limits::kFileBytes) {
-    throw UsageError(fmt::format("it is larger than the limit of {} MiB", limits::kFileBytes >> 20));
+    throw UsageError(
+        fmt::format("it is larger than the limit of {} MiB", limits::kFileBytes >> 20));
   }
   std::ifstream stream(path);
   if (!stream) throw std::system_error(errno, std::generic_category());
@@ -126,7 +127,8 @@ void write_whole_file(const fs::path& path, const std::string& content) {
   std::error_code error;
   const fs::file_status status = fs::symlink_status(path, error);
   const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
-  const fs::path written = in_place ? path : fs::path(fmt::format("{}.{}", path.string(), getpid()));
+  const fs::path written =
+      in_place ? path : fs::path(fmt::format("{}.{}", path.string(), getpid()));
   error.clear();
   if (path.has_parent_path()) fs::create_directories(path.parent_path(), error);
   if (!error) {

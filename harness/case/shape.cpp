@@ -34,8 +34,8 @@ int most_rows(const Case& test_case) {
 
 bool has_strided_input(const Case& test_case) {
   return std::ranges::any_of(test_case.inputs, [](const auto& input) {
-           return input.second.layout != Layout::contiguous;
-         });
+    return input.second.layout != Layout::contiguous;
+  });
 }
 
 std::int64_t size_of(const Extent& extent, const Case& test_case) {

@@ -176,16 +176,18 @@ void choose_rows(const Declaration& declaration, const Ranges& ranges, Space& sp
   }
   if (space.world_sizes.back() * (space.rows_chosen ? space.rows.back() : least) >
       limits::kTotalRows) {
-    throw EmptySpace(fmt::format("its largest case is past the limit of {} rows on all ranks "
-                                 "together; ask for fewer ranks or rows",
-                                 limits::kTotalRows));
+    throw EmptySpace(
+        fmt::format("its largest case is past the limit of {} rows on all ranks "
+                    "together; ask for fewer ranks or rows",
+                    limits::kTotalRows));
   }
 }
 
 void choose_dtypes(const Declaration& declaration, const Ranges& ranges, Space& space) {
   space.dtypes = narrowed(declaration.dtypes, ranges.dtypes,
                           {Dtype::float64, Dtype::float32, Dtype::float16, Dtype::bfloat16});
-  if (space.dtypes.empty()) throw EmptySpace("--dtypes asks for none of the dtypes that it declares");
+  if (space.dtypes.empty())
+    throw EmptySpace("--dtypes asks for none of the dtypes that it declares");
   space.autocast = ranges.autocast;
   if (space.autocast && !holds(space.dtypes, Dtype::float32)) {
     throw EmptySpace("--autocast applies to float32 cases, so the dtypes must include float32");
@@ -209,7 +211,8 @@ bool rows_fit(const Space& space, const Case& test_case) {
 bool Space::contains(const Case& test_case) const {
   const bool arguments_fit =
       std::ranges::all_of(
-          dims, [&](const auto& dim) { return dim.second.contains(test_case.dims.at(dim.first)); }) &&
+          dims,
+          [&](const auto& dim) { return dim.second.contains(test_case.dims.at(dim.first)); }) &&
       std::ranges::all_of(options, [&](const auto& option) {
         return option.second.contains(test_case.options.at(option.first));
       });
@@ -235,7 +238,8 @@ void Space::admit(const Case& test_case) {
     domain.low = std::min(domain.low, number);
     domain.high = std::max(domain.high, number);
   };
-  for (int size = world_sizes.back() + 1; size < test_case.world_size(); ++size) world_sizes.push_back(size);
+  for (int size = world_sizes.back() + 1; size < test_case.world_size(); ++size)
+    world_sizes.push_back(size);
   widen(world_sizes, test_case.world_size());
   widen(dtypes, test_case.dtype);
   for (const Step& step : test_case.steps) {
@@ -264,7 +268,7 @@ Space make_space(const Signature& signature, const Declaration& declaration, boo
   }
   Space space{.signature = signature,
               .groups = declaration.groups,
-.strided = declaration.strided,
+              .strided = declaration.strided,
               .max_steps = stateful ? kSteps : 1,
               .fixed_rows = declaration.fixed_rows};
   add_default_domains(space);

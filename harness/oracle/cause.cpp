@@ -30,7 +30,8 @@ Diagnosis diagnose(Investigation& investigation) {
   throw std::logic_error("the last cause must always fit");
 }
 
-std::optional<PairMap> draw_cause(const std::string& name, const Plan& plan, const Case& test_case) {
+std::optional<PairMap> draw_cause(const std::string& name, const Plan& plan,
+                                  const Case& test_case) {
   const auto cause = std::ranges::find(causes(), name, &Cause::name);
   return cause != causes().end() && cause->draw ? cause->draw(plan, test_case) : std::nullopt;
 }

@@ -30,7 +30,9 @@ void Investigation::neutralise_anchor() {
     Witness witness;
     const Result result = run(changed, {}, witness);
     // An option's simplest value can hide the wrong value and leave only a wrong gradient.
-    const bool hides_a_part = neutraliser.trait == Trait::option && anchor_.failure.property == "value" && witness.failure.property != "value";
+    const bool hides_a_part = neutraliser.trait == Trait::option &&
+                              anchor_.failure.property == "value" &&
+                              witness.failure.property != "value";
     if (result == Result::fails && !hides_a_part) anchor_ = std::move(witness);
     if (result == Result::holds) needs_[neutraliser.trait].push_back(neutraliser.account);
   }
@@ -39,7 +41,8 @@ void Investigation::neutralise_anchor() {
 // Where the failure needs one huge dim, generic sizes for the others would multiply it.
 bool Investigation::is_too_large(const Case& test_case) const {
   constexpr double kAlwaysAffordable = 1 << 16;
-  return input_elements(plan.signature(), test_case) > std::max(kAlwaysAffordable, input_elements(plan.signature(), found_.test_case()));
+  return input_elements(plan.signature(), test_case) >
+         std::max(kAlwaysAffordable, input_elements(plan.signature(), found_.test_case()));
 }
 
 Investigation::Result Investigation::run(const Case& test_case, const RunOptions& options,
@@ -72,7 +75,8 @@ const std::vector<Witness>& Investigation::witnesses(bool vary_options) {
   for (int variant = 0; is_new && variant < kGenericVariants && all.size() < kWanted; ++variant) {
     const Case resized = generic_variant(plan.declared, anchor_.test_case(), variant);
     std::vector candidates{resized};
-    if (vary_options) candidates.insert(candidates.begin(), with_other_options(plan.declared, resized, variant));
+    if (vary_options)
+      candidates.insert(candidates.begin(), with_other_options(plan.declared, resized, variant));
     for (const Case& candidate : candidates) {
       if (!plan.declared.contains(candidate) || is_too_large(candidate)) continue;
       const std::optional<Witness> witness = attempt(candidate);

@@ -47,7 +47,7 @@ class Investigation {
  private:
   Result run(const Case& test_case, const RunOptions& options, Witness& witness) const;
   void neutralise_anchor();
-[[nodiscard]] bool is_too_large(const Case& test_case) const;
+  [[nodiscard]] bool is_too_large(const Case& test_case) const;
 
   Question question_;
   Witness found_;

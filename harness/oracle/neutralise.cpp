@@ -66,11 +66,11 @@ void add_value_neutralisers(const Space& space, std::vector<Neutraliser>& all) {
                  }});
   for (const Dtype dtype : space.dtypes) {
     all.push_back({Trait::dtype, "in " + name_of(dtype), [dtype](Case& each, int) {
-      if (dtype < each.autocast.value_or(each.dtype) && dtype <= Dtype::float32) {
-        each.autocast.reset();
-        set_dtype(each, dtype);
-      }
-    }});
+                     if (dtype < each.autocast.value_or(each.dtype) && dtype <= Dtype::float32) {
+                       each.autocast.reset();
+                       set_dtype(each, dtype);
+                     }
+                   }});
   }
   for (const auto& option : space.options) {
     all.push_back({Trait::option,

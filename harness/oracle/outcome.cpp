@@ -16,7 +16,8 @@ void judge_properties(Trial& trial, const Question& question, Outcome& outcome) 
     if (outcome.failure && outcome.failure->step == 0) return;
     Judgement judgement = property.judge(trial, question.thorough);
     if (judgement.applies) outcome.judged.push_back(property.name);
-    if (judgement.failure && (!outcome.failure || judgement.failure->step < outcome.failure->step)) {
+    if (judgement.failure &&
+        (!outcome.failure || judgement.failure->step < outcome.failure->step)) {
       judgement.failure->property = property.name;
       outcome.failure = std::move(judgement.failure);
     }

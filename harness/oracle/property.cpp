@@ -22,7 +22,8 @@ std::string account_of(const Comparison& mismatch, double tolerance) {
   const std::string what = capitalised(describe(mismatch.expected->key));
   if (mismatch.got->key.name.empty()) return what + " is missing, or has another shape.";
   if (!same_shape(got, expected)) {
-    return fmt::format("{} has the shape {}, where {} is expected.", what, got.shape, expected.shape);
+    return fmt::format("{} has the shape {}, where {} is expected.", what, got.shape,
+                       expected.shape);
   }
   if (!all_finite(got)) return what + " holds NaN or infinity, and the reference's does not.";
   return fmt::format("{} is off by {:.3g}, where its size is {:.3g} and rounding explains {:.2g}.",

@@ -182,7 +182,8 @@ class Reducer {
                       copies.push_back({.key = key, .rank = rank, .value = part});
                       append_rows(whole, part);
                     });
-    if (!each_is_whole && copies.size() > 1) copies = {{.key = key, .by_row = true, .value = whole}};
+    if (!each_is_whole && copies.size() > 1)
+      copies = {{.key = key, .by_row = true, .value = whole}};
     for (Quantity& copy : copies) add(std::move(copy));
   }
 

@@ -34,7 +34,8 @@ Reference::Reference(const Plan& plan, const Case& test_case, const Batch& batch
     return quantity.key.kind <= Kind::gradient ? !all_finite(quantity.value)
                                                : has_nan(quantity.value);
   });
-  if (broken != quantities_.all.end()) undefined_ = "gives NaN or infinity for " + describe(broken->key);
+  if (broken != quantities_.all.end())
+    undefined_ = "gives NaN or infinity for " + describe(broken->key);
 }
 
 Run Reference::rerun(RunOptions options) const {

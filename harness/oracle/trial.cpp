@@ -30,7 +30,8 @@ Trial::Trial(const Plan& checked, Case tried, Effort spent, const RunOptions& op
     : plan(checked),
       test_case(std::move(tried)),
       effort(spent),
-      subject_options(options), batch(prepare_batch(plan, test_case)) {}
+      subject_options(options),
+      batch(prepare_batch(plan, test_case)) {}
 
 const Run& Trial::subject() {
   if (subject_) return *subject_;
@@ -179,13 +180,15 @@ void Trial::widen_tolerance(bool stop_early) {
     if (done()) return;
     tolerance_->refine();
   }
-  const bool gross = stop_early && effort == Effort::hasty && exceeds_tolerance(gross_multiple(tolerance_->dtype()));
+  const bool gross = stop_early && effort == Effort::hasty &&
+                     exceeds_tolerance(gross_multiple(tolerance_->dtype()));
   while (!gross && !done() && tolerance_->refine()) {
   }
   if (done()) return;
   settled_ = !gross;
   if (test_case.dtype != Dtype::float64) {
-    tolerance_->admit(reference().quantities_of(reference().in_case_dtype()), test_case.world_size());
+    tolerance_->admit(reference().quantities_of(reference().in_case_dtype()),
+                      test_case.world_size());
   }
 }
 

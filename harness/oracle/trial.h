@@ -41,7 +41,7 @@ class Trial {
   const Plan& plan;
   const Case test_case;
   const Effort effort;
-  const RunOptions subject_options; // An experiment's. Further runs of the subject keep them.
+  const RunOptions subject_options;  // An experiment's. Further runs of the subject keep them.
   const Batch batch;
   std::set<std::string> warnings;
   std::set<std::string> notes;

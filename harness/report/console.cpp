@@ -22,7 +22,8 @@ std::string shell_word(const std::string& text) {
   });
   if (plain) return text;
   std::string quoted = "'";
-  for (const char letter : text) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  for (const char letter : text)
+    quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
   return quoted + "'";
 }
 
@@ -30,15 +31,18 @@ std::string describe(const std::string& subject, const Finding& finding) {
   std::string body = wrapped(finding.message);
   if (!finding.detail.empty()) body += "\n" + indented(finding.detail, 2);
   const bool shrunk = finding.cases_to_find > 0 || finding.smallest != finding.original;
-  std::string heading = fmt::format("\n{}: {}", shrunk ? "Smallest case" : "Case", describe(finding.smallest));
+  std::string heading =
+      fmt::format("\n{}: {}", shrunk ? "Smallest case" : "Case", describe(finding.smallest));
   if (describe_size(finding.smallest) != describe_size(finding.original)) {
     heading += fmt::format(" (from {})", describe_size(finding.original));
   }
   body += wrapped(heading);
   if (finding.exhibit) body += indented(draw(*finding.exhibit), 2);
   if (finding.pair_map) body += "\n" + draw(*finding.pair_map);
-  if (!finding.case_file.empty()) body += fmt::format("\nReplay: rankcheck replay {}\n", shell_word(finding.case_file));
-  return fmt::format("FAIL {}: {} ({})\n\n{}\n", subject, finding.property, finding.cause, indented(body, 2));
+  if (!finding.case_file.empty())
+    body += fmt::format("\nReplay: rankcheck replay {}\n", shell_word(finding.case_file));
+  return fmt::format("FAIL {}: {} ({})\n\n{}\n", subject, finding.property, finding.cause,
+                     indented(body, 2));
 }
 
 std::string describe_coverage(const SubjectResult& result) {
@@ -49,13 +53,16 @@ std::string describe_coverage(const SubjectResult& result) {
     if (tally.cases > tally.discarded) dtypes.push_back(name_of(dtype));
   }
   std::vector<std::string> properties = property_names();
-  std::erase_if(properties, [&](const std::string& name) { return !coverage.properties.contains(name); });
-  std::string text = fmt::format("World sizes {}; {}; judged on {}",
-                                 spoken_ranges({coverage.world_sizes.begin(), coverage.world_sizes.end()}),
-                                 fmt::join(dtypes, ", "), fmt::join(properties, ", "));
+  std::erase_if(properties,
+                [&](const std::string& name) { return !coverage.properties.contains(name); });
+  std::string text =
+      fmt::format("World sizes {}; {}; judged on {}",
+                  spoken_ranges({coverage.world_sizes.begin(), coverage.world_sizes.end()}),
+                  fmt::join(dtypes, ", "), fmt::join(properties, ", "));
   if (total.inconclusive > 0) text += fmt::format("; {} inconclusive", total.inconclusive);
   text += ".";
-  if (!coverage.not_tried.empty()) text += fmt::format("\n{} not tried.", capitalised(spoken_list(coverage.not_tried)));
+  if (!coverage.not_tried.empty())
+    text += fmt::format("\n{} not tried.", capitalised(spoken_list(coverage.not_tried)));
   return text;
 }
 
@@ -68,7 +75,9 @@ std::string describe_warnings(const std::set<std::string>& warnings) {
   }
   std::string text;
   for (const auto& [problem, each] : places) {
-    const std::string more = each.size() == 1 ? "" : fmt::format(", and at {}", counted(std::ssize(each) - 1, "other place"));
+    const std::string more =
+        each.size() == 1 ? ""
+                         : fmt::format(", and at {}", counted(std::ssize(each) - 1, "other place"));
     text += wrapped(fmt::format("Warning: {}{}{}.", problem, each.front(), more));
   }
   return text;
@@ -84,7 +93,8 @@ std::string describe_verdict(const SubjectResult& result) {
   for (const Finding& finding : result.findings) text += describe(result.name, finding);
   if (result.reason.empty()) return text;
   std::string word = name_of(result.verdict);
-  std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::toupper(letter); });
+  std::ranges::transform(word, word.begin(),
+                         [](unsigned char letter) { return std::toupper(letter); });
   return text + fmt::format("{} {}\n{}", word, result.name, indented(wrapped(result.reason), 2));
 }
 
@@ -97,11 +107,13 @@ std::string name_of(Verdict verdict) {
 
 std::string describe(const SubjectResult& result) {
   std::string extras;
-  if (!result.skipped.empty()) extras += fmt::format("Skipped, as declared: {}.\n", fmt::join(result.skipped, ", "));
+  if (!result.skipped.empty())
+    extras += fmt::format("Skipped, as declared: {}.\n", fmt::join(result.skipped, ", "));
   for (const std::string& note : result.notes) extras += wrapped("Note: " + note + ".");
   extras += describe_warnings(result.warnings);
   Table probes;
-  for (const Probe& probe : result.probes) probes.push_back({probe.claim, probe.holds ? "holds" : "fails", probe.detail});
+  for (const Probe& probe : result.probes)
+    probes.push_back({probe.claim, probe.holds ? "holds" : "fails", probe.detail});
   if (!probes.empty()) extras += "Not claimed, and probed:\n" + indented(aligned(probes), 2);
   if (!extras.empty() && !result.findings.empty()) extras += "\n";
   return printable(describe_verdict(result) + indented(extras, 2));
@@ -111,10 +123,12 @@ std::string tally_line(const std::vector<SubjectResult>& results) {
   constexpr std::array kWords{"passed", "failed", "could not be checked", "inconclusive"};
   std::vector<std::string> parts;
   for (std::size_t verdict = 0; verdict < kWords.size(); ++verdict) {
-    const auto count = std::ranges::count(results, static_cast<Verdict>(verdict), &SubjectResult::verdict);
+    const auto count =
+        std::ranges::count(results, static_cast<Verdict>(verdict), &SubjectResult::verdict);
     if (count > 0) parts.push_back(fmt::format("{} {}", count, kWords.at(verdict)));
   }
-  return fmt::format("{}{}{}", counted(std::ssize(results), "subject"), parts.empty() ? "" : ": ", fmt::join(parts, ", "));
+  return fmt::format("{}{}{}", counted(std::ssize(results), "subject"), parts.empty() ? "" : ": ",
+                     fmt::join(parts, ", "));
 }
 
 }  // namespace rankcheck

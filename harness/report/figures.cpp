@@ -16,8 +16,9 @@ namespace {
 
 std::string describe(const Step& step) {
   const bool equal = std::ranges::min(step.rows) == std::ranges::max(step.rows);
-  const std::string rows = equal ? counted(step.rows.front(), "row") + (step.rows.size() > 1 ? " each" : "")
-                                 : fmt::format("rows {}", step.rows);
+  const std::string rows =
+      equal ? counted(step.rows.front(), "row") + (step.rows.size() > 1 ? " each" : "")
+            : fmt::format("rows {}", step.rows);
   return step.eval ? rows + " in eval mode" : rows;
 }
 
@@ -29,7 +30,9 @@ void add_dims(const Case& test_case, std::vector<std::string>& parts) {
 int digits_for(const Array& expected, const Array& got) {
   constexpr int kMostDigits = 16;
   const double share = max_difference(expected.data, got.data) / max_abs(expected);
-  return share > 0 && share < 1 ? std::clamp(2 - static_cast<int>(std::log10(share)), 3, kMostDigits) : 3;
+  return share > 0 && share < 1
+             ? std::clamp(2 - static_cast<int>(std::log10(share)), 3, kMostDigits)
+             : 3;
 }
 
 std::string numbers(const Array& array, int digits, double size) {
@@ -37,10 +40,12 @@ std::string numbers(const Array& array, int digits, double size) {
   constexpr double kRounding = 1e-14;
   std::vector<std::string> shown;
   for (const double value : std::span(array.data).first(std::min(array.data.size(), kMostShown))) {
-    shown.push_back(fmt::format("{:.{}g}", std::abs(value) <= kRounding * size ? 0 : value, digits));
+    shown.push_back(
+        fmt::format("{:.{}g}", std::abs(value) <= kRounding * size ? 0 : value, digits));
   }
   if (array.data.size() > kMostShown) shown.emplace_back("...");
-  return array.shape.size() <= 1 && shown.size() == 1 ? shown.front() : fmt::format("[{}]", fmt::join(shown, ", "));
+  return array.shape.size() <= 1 && shown.size() == 1 ? shown.front()
+                                                      : fmt::format("[{}]", fmt::join(shown, ", "));
 }
 
 char symbol(double value) {
@@ -58,7 +63,8 @@ std::string grid_line(const Array& row, const std::vector<int>& shards, const Ar
     for (int i = 0; i < count; ++i, ++column) {
       const double value = row.data[column];
       const double other = against == nullptr ? value : against->data[column];
-      const bool starred = symbol(value) == symbol(other) && std::abs(value - other) > kSameStrength * std::abs(other);
+      const bool starred = symbol(value) == symbol(other) &&
+                           std::abs(value - other) > kSameStrength * std::abs(other);
       block += {symbol(value), starred ? '*' : ' '};
     }
   }
@@ -71,11 +77,13 @@ std::string describe(const Case& test_case) {
   std::vector<std::string> steps;
   steps.reserve(test_case.steps.size());
   for (const Step& step : test_case.steps) steps.push_back(describe(step));
-  std::vector<std::string> parts{counted(test_case.world_size(), "rank"), fmt::format("{}", fmt::join(steps, " then "))};
+  std::vector<std::string> parts{counted(test_case.world_size(), "rank"),
+                                 fmt::format("{}", fmt::join(steps, " then "))};
   if (test_case.group_size > 0) parts.push_back(fmt::format("groups of {}", test_case.group_size));
   add_dims(test_case, parts);
   for (const auto& [name, value] : test_case.options) parts.push_back(name + " " + name_of(value));
-  parts.push_back(name_of(test_case.dtype) + (test_case.mixed_precision ? " with float32 parameters" : ""));
+  parts.push_back(name_of(test_case.dtype) +
+                  (test_case.mixed_precision ? " with float32 parameters" : ""));
   if (test_case.autocast) parts.push_back("autocast to " + name_of(*test_case.autocast));
   for (const auto& [name, values] : test_case.inputs) {
     if (values.recipe > Recipe::gaussian) parts.push_back(name + " " + name_of(values.recipe));
@@ -89,7 +97,8 @@ std::string describe(const Case& test_case) {
 }
 
 std::string describe_size(const Case& test_case) {
-  std::vector<std::string> parts{counted(test_case.world_size(), "rank"), counted(total_rows(test_case.rows()), "row")};
+  std::vector<std::string> parts{counted(test_case.world_size(), "rank"),
+                                 counted(total_rows(test_case.rows()), "row")};
   add_dims(test_case, parts);
   return fmt::format("{}", fmt::join(parts, ", "));
 }
@@ -108,8 +117,10 @@ std::string draw(const Exhibit& exhibit) {
   if (exhibit.by_row) table[0].insert(table[0].end(), {exhibit.label + ": expected", "got"});
   for (int rank = 0, row = 0; rank < std::ssize(exhibit.rows); ++rank) {
     for (int own = 0; own < exhibit.rows[rank]; ++own, ++row) {
-      std::vector<std::string>& line = table.emplace_back(1, own == 0 ? fmt::format("rank {}", rank) : "");
-      for (const auto& [name, values] : exhibit.inputs) line.push_back(numbers(row_of(values, row), 6, 0));
+      std::vector<std::string>& line =
+          table.emplace_back(1, own == 0 ? fmt::format("rank {}", rank) : "");
+      for (const auto& [name, values] : exhibit.inputs)
+        line.push_back(numbers(row_of(values, row), 6, 0));
       if (!exhibit.by_row) continue;
       line.push_back(numbers(row_of(exhibit.expected, row), digits, size));
       line.push_back(numbers(row_of(exhibit.got, row), digits, size));
@@ -117,7 +128,8 @@ std::string draw(const Exhibit& exhibit) {
   }
   std::string text = table[0].size() > 1 && rows <= kMostRows ? aligned(table) : "";
   if (exhibit.by_row || exhibit.expected.data.empty()) return text;
-  return text + fmt::format("{}: expected {}, got {}\n", exhibit.label, numbers(exhibit.expected, digits, size),
+  return text + fmt::format("{}: expected {}, got {}\n", exhibit.label,
+                            numbers(exhibit.expected, digits, size),
                             numbers(exhibit.got, digits, size));
 }
 
@@ -131,8 +143,10 @@ std::string draw(const PairMap& map) {
                        grid_line(slice_rows(map.got, row, 1), map.column_shards, &expected)});
     }
   }
-  return fmt::format("Pair map of {} (down) and {} (across): A attracts, r repels, . is ignored, * wrong strength\n{}",
-                     map.row_input, map.column_input, indented(aligned(table), 2));
+  return fmt::format(
+      "Pair map of {} (down) and {} (across): A attracts, r repels, . is ignored, * wrong "
+      "strength\n{}",
+      map.row_input, map.column_input, indented(aligned(table), 2));
 }
 
 }  // namespace rankcheck

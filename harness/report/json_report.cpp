@@ -21,7 +21,8 @@ Json to_report(const Finding& finding) {
             {"cause", finding.cause},
             {"tensor", text_or_null(finding.tensor)},
             {"factor", text_or_null(finding.factor)},
-            {"message", finding.detail.empty() ? finding.message : finding.message + "\n" + finding.detail},
+            {"message",
+             finding.detail.empty() ? finding.message : finding.message + "\n" + finding.detail},
             {"case_file", text_or_null(finding.case_file)},
             {"case", case_to_json(finding.smallest)},
             {"original_case", case_to_json(finding.original)},
@@ -31,8 +32,10 @@ Json to_report(const Finding& finding) {
     json["got"] = to_report(finding.exhibit->got);
   }
   if (const std::optional<PairMap>& map = finding.pair_map) {
-    json["pair_map"] = {{"rows", map->row_input}, {"columns", map->column_input},
-                        {"expected", to_report(map->expected)}, {"got", to_report(map->got)}};
+    json["pair_map"] = {{"rows", map->row_input},
+                        {"columns", map->column_input},
+                        {"expected", to_report(map->expected)},
+                        {"got", to_report(map->got)}};
   }
   return json;
 }
@@ -40,10 +43,14 @@ Json to_report(const Finding& finding) {
 Json to_report(const Coverage& coverage) {
   Json dtypes = Json::object();
   for (const auto& [dtype, tally] : coverage.dtypes) {
-    dtypes[name_of(dtype)] = {{"cases", tally.cases}, {"inconclusive", tally.inconclusive}, {"discarded", tally.discarded}};
+    dtypes[name_of(dtype)] = {{"cases", tally.cases},
+                              {"inconclusive", tally.inconclusive},
+                              {"discarded", tally.discarded}};
   }
-  return {{"world_sizes", coverage.world_sizes}, {"dtypes", dtypes},
-          {"properties", coverage.properties}, {"not_tried", coverage.not_tried}};
+  return {{"world_sizes", coverage.world_sizes},
+          {"dtypes", dtypes},
+          {"properties", coverage.properties},
+          {"not_tried", coverage.not_tried}};
 }
 
 Json to_report(const SubjectResult& result) {
@@ -61,7 +68,8 @@ Json to_report(const SubjectResult& result) {
             {"probes", Json::array()},
             {"findings", Json::array()}};
   for (const Probe& probe : result.probes) {
-    json["probes"].push_back({{"claim", probe.claim}, {"holds", probe.holds}, {"detail", probe.detail}});
+    json["probes"].push_back(
+        {{"claim", probe.claim}, {"holds", probe.holds}, {"detail", probe.detail}});
   }
   for (const Finding& finding : result.findings) json["findings"].push_back(to_report(finding));
   return json;
@@ -70,7 +78,11 @@ Json to_report(const SubjectResult& result) {
 }  // namespace
 
 Json json_report(std::uint64_t seed, const std::vector<SubjectResult>& results, bool interrupted) {
-  Json json{{"format", kReportFormat}, {"seed", seed}, {"backend", "sim"}, {"interrupted", interrupted}, {"subjects", Json::array()}};
+  Json json{{"format", kReportFormat},
+            {"seed", seed},
+            {"backend", "sim"},
+            {"interrupted", interrupted},
+            {"subjects", Json::array()}};
   for (const SubjectResult& result : results) json["subjects"].push_back(to_report(result));
   return json;
 }

@@ -16,7 +16,8 @@ std::string indented(const std::string& text, int spaces);
 // Breaks lines that are too long for a terminal at their spaces.
 std::string wrapped(const std::string& text);
 
-// Control characters, but for newlines and tabs, become escapes, so that text cannot steer a terminal.
+// Control characters, but for newlines and tabs, become escapes, so that text cannot steer a
+// terminal.
 std::string printable(const std::string& text);
 
 }  // namespace rankcheck

@@ -23,18 +23,23 @@ Probe probe(const Claim& claim, Subject subject, Settings settings, const Progre
   settings.out.clear();
   settings.strict = false;
   const Plan plan = make_plan(subject, settings.ranges);
-  Session session(plan, settings, [&](const std::string&, double done) { progress("probing " + claim.name, done); });
+  Session session(plan, settings, [&](const std::string&, double done) {
+    progress("probing " + claim.name, done);
+  });
   session.search(claim.is_exercised_by);
   const SubjectResult result = session.finish();
   if (result.findings.empty()) {
     const bool held = result.verdict == Verdict::pass;
-    return {.claim = claim.name, .holds = held,
-            .detail = held ? fmt::format("on {}; it may declare {}=True", counted(result.cases, "case"), claim.name)
+    return {.claim = claim.name,
+            .holds = held,
+            .detail = held ? fmt::format("on {}; it may declare {}=True",
+                                         counted(result.cases, "case"), claim.name)
                            : "not judged: " + result.reason};
   }
   const Finding& finding = result.findings.front();
   return {.claim = claim.name,
-          .detail = fmt::format("{} ({}), with rows {}", finding.property, finding.cause, finding.smallest.rows())};
+          .detail = fmt::format("{} ({}), with rows {}", finding.property, finding.cause,
+                                finding.smallest.rows())};
 }
 
 std::vector<Claim> unclaimed(const Plan& plan) {
@@ -42,7 +47,8 @@ std::vector<Claim> unclaimed(const Plan& plan) {
   if (!plan.declared.uneven) claims.push_back({"uneven", &Declaration::uneven, is_uneven});
   if (!plan.declared.empty) claims.push_back({"empty", &Declaration::empty, has_empty_rank});
   if (!plan.declared.groups && plan.signature().is_layer()) {
-    claims.push_back({"groups", &Declaration::groups, [](const Case& each) { return each.groups() > 1; }});
+    claims.push_back(
+        {"groups", &Declaration::groups, [](const Case& each) { return each.groups() > 1; }});
   }
   return claims;
 }
@@ -63,7 +69,8 @@ SubjectResult check_plan(const Plan& plan, const Settings& settings, const Progr
 }
 
 SubjectResult check(const Subject& subject, const Settings& settings) {
-  return check_plan(make_plan(subject, settings.ranges), settings, [](const std::string&, double) {});
+  return check_plan(make_plan(subject, settings.ranges), settings,
+                    [](const std::string&, double) {});
 }
 
 }  // namespace rankcheck

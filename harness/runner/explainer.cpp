@@ -19,7 +19,8 @@ bool is_hang(const Reply& reply) {
 
 }  // namespace
 
-Explainer::Explainer(const Plan& plan, Pool& pool, const Job& failing, const Failure& failure, Finding& finding)
+Explainer::Explainer(const Plan& plan, Pool& pool, const Job& failing, const Failure& failure,
+                     Finding& finding)
     : plan_(plan), pool_(pool), question_(failing.question), finding_(finding) {
   question_.thorough = true;
   question_.effort = Effort::normal;
@@ -46,7 +47,8 @@ bool Explainer::fails_alike(const Reply& reply) const {
 
 void Explainer::find_cause() {
   if (is_about_the_run(failure_)) return;
-  const Reply reply = pool_.run({.kind = Job::Kind::diagnose, .test_case = finding_.smallest, .question = question_});
+  const Reply reply = pool_.run(
+      {.kind = Job::Kind::diagnose, .test_case = finding_.smallest, .question = question_});
   if (!reply.harness_fault.empty()) throw std::runtime_error(reply.harness_fault);
   if (reply.diagnosis && reply.outcome.failure) {
     adopt(finding_.smallest, *reply.outcome.failure);
@@ -68,7 +70,8 @@ void Explainer::start_from_generic_case() {
   const std::optional<Failure> failure =
       pool_.run({.test_case = *generic_case_, .question = question_}).outcome.failure;
   if (failure && !is_about_the_run(*failure) &&
-      (!failure->same_fault_as(failure_) || is_simpler(plan_.space, *generic_case_, finding_.smallest))) {
+      (!failure->same_fault_as(failure_) ||
+       is_simpler(plan_.space, *generic_case_, finding_.smallest))) {
     adopt(*generic_case_, *failure);
   }
 }
@@ -80,7 +83,8 @@ Case Explainer::shrunk(Effort effort) {
   job.question.effort = effort;
   // Properties after the failing one could not be the first to fail, and may cost the most.
   const std::vector<std::string> names = property_names();
-  for (auto later = std::ranges::find(names, failure_.property) + 1; later != names.end() && failure_.step == 0; ++later) {
+  for (auto later = std::ranges::find(names, failure_.property) + 1;
+       later != names.end() && failure_.step == 0; ++later) {
     job.question.properties.erase(*later);
   }
   int hangs = 0;
@@ -100,15 +104,19 @@ void Explainer::shrink_case() {
   const Case start = finding_.smallest;
   const Failure failure_at_start = failure_;
   const Case smallest = shrunk(Effort::hasty);
-  if (is_about_the_run(failure_) || fails_alike(pool_.run({.test_case = smallest, .question = question_}))) return;
+  if (is_about_the_run(failure_) ||
+      fails_alike(pool_.run({.test_case = smallest, .question = question_})))
+    return;
   adopt(start, failure_at_start);
   shrunk(Effort::normal);
 }
 
 void Explainer::present() {
   if (is_about_the_run(failure_)) return;
-  const Reply reply = pool_.run({.kind = Job::Kind::present, .test_case = finding_.smallest,
-                                 .question = question_, .cause = finding_.cause});
+  const Reply reply = pool_.run({.kind = Job::Kind::present,
+                                 .test_case = finding_.smallest,
+                                 .question = question_,
+                                 .cause = finding_.cause});
   finding_.exhibit = reply.exhibit;
   finding_.pair_map = reply.pair_map;
 }

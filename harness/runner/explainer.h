@@ -8,7 +8,8 @@ namespace rankcheck {
 // loses only the work in hand.
 class Explainer {
  public:
-  Explainer(const Plan& plan, Pool& pool, const Job& failing, const Failure& failure, Finding& finding);
+  Explainer(const Plan& plan, Pool& pool, const Job& failing, const Failure& failure,
+            Finding& finding);
 
   // Before shrinking: on a tiny symmetric case, one cause can look exactly like another.
   void find_cause();

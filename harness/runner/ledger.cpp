@@ -35,7 +35,9 @@ Tally Coverage::total() const {
 }
 
 Ledger::Ledger(const Plan& plan, const Settings& settings)
-    : result{.name = plan.subject.name, .reference = plan.describe_reference(), .skipped = plan.subject.declaration.skip},
+    : result{.name = plan.subject.name,
+             .reference = plan.describe_reference(),
+             .skipped = plan.subject.declaration.skip},
       plan_(plan),
       settings_(settings) {}
 
@@ -46,7 +48,8 @@ void Ledger::record(const Case& test_case, const Outcome& outcome) {
   insert_some(result.notes, outcome.notes);
   if (const std::optional<std::string>& reason = outcome.discarded_because) {
     ++tally.discarded;
-    if (discards_.size() < kMostDistinctMessages || discards_.contains(*reason)) ++discards_[*reason];
+    if (discards_.size() < kMostDistinctMessages || discards_.contains(*reason))
+      ++discards_[*reason];
     return;
   }
   if (outcome.inconclusive) ++tally.inconclusive;
@@ -67,7 +70,8 @@ bool Ledger::is_mostly_discarded() const {
 }
 
 std::string Ledger::commonest_discard() const {
-  return std::ranges::max_element(discards_, {}, [](const auto& entry) { return entry.second; })->first;
+  return std::ranges::max_element(discards_, {}, [](const auto& entry) { return entry.second; })
+      ->first;
 }
 
 void Ledger::blame_usage(const std::string& message) {
@@ -77,9 +81,10 @@ void Ledger::blame_usage(const std::string& message) {
 
 void Ledger::blame_reference(const std::string& problem) {
   const bool itself = plan_.reference_kind == Plan::Reference::itself;
-  blame_usage(fmt::format("the reference{} {}\n{}", itself ? ", which is the subject on one rank," : "", problem,
-                          itself ? "Nothing can be judged against that. Mend it, or declare a reference=."
-                                 : "This is the reference's problem; it says nothing about the subject."));
+  blame_usage(fmt::format(
+      "the reference{} {}\n{}", itself ? ", which is the subject on one rank," : "", problem,
+      itself ? "Nothing can be judged against that. Mend it, or declare a reference=."
+             : "This is the reference's problem; it says nothing about the subject."));
 }
 
 // A pattern that matches nothing is a typing error, which would otherwise pass unseen.
@@ -87,9 +92,10 @@ void Ledger::check_patterns() {
   constexpr int kEnoughToSeeEveryTensor = 20;
   if (tensors_.empty() || result.cases < kEnoughToSeeEveryTensor) return;
   const auto check = [&](std::string_view keyword, const std::string& pattern, const auto& names) {
-    if (std::ranges::any_of(names, [&](const auto& name) { return glob_matches(pattern, name); })) return;
-    blame_usage(fmt::format("its {} names '{}', which matches nothing; write one of {}", keyword, pattern,
-                            fmt::join(names, ", ")));
+    if (std::ranges::any_of(names, [&](const auto& name) { return glob_matches(pattern, name); }))
+      return;
+    blame_usage(fmt::format("its {} names '{}', which matches nothing; write one of {}", keyword,
+                            pattern, fmt::join(names, ", ")));
   };
   for (const auto& scale : plan_.subject.declaration.scales) check("scales", scale.first, tensors_);
   std::vector<std::string> skippable = property_names();
@@ -97,7 +103,8 @@ void Ledger::check_patterns() {
   for (const Input& input : plan_.signature().inputs) {
     if (!holds(skippable, input.name)) skippable.push_back(input.name);
   }
-  for (const std::string& pattern : plan_.subject.declaration.skip) check("skip", pattern, skippable);
+  for (const std::string& pattern : plan_.subject.declaration.skip)
+    check("skip", pattern, skippable);
 }
 
 void Ledger::list_what_was_not_tried() {
@@ -125,7 +132,8 @@ void Ledger::close(bool searched) {
     return;
   }
   const auto count_discards = [&] {
-    return fmt::format("{} (on {} of {})", commonest_discard(), total.discarded, counted(total.cases, "case"));
+    return fmt::format("{} (on {} of {})", commonest_discard(), total.discarded,
+                       counted(total.cases, "case"));
   };
   if (searched && is_mostly_discarded()) {
     blame_reference(count_discards());
@@ -138,14 +146,16 @@ void Ledger::close(bool searched) {
         "it never communicates, so nothing distributed was checked. That is right only for a loss "
         "that treats each row by itself");
   }
-  const bool judged_any = settings_.properties.empty() ||
-                          std::ranges::any_of(settings_.properties, [&](const std::string& property) {
-                            return result.coverage.properties.contains(property);
-                          });
+  const bool judged_any =
+      settings_.properties.empty() ||
+      std::ranges::any_of(settings_.properties, [&](const std::string& property) {
+        return result.coverage.properties.contains(property);
+      });
   if (total.cases == total.inconclusive + total.discarded || !judged_any) {
     result.reason = total.cases == 0 ? "No case was run."
-                    : judged_any     ? "Rounding could hide a fault in every case. Add float64 or more cases."
-                                     : "None of the chosen properties applies to these cases.";
+                    : judged_any
+                        ? "Rounding could hide a fault in every case. Add float64 or more cases."
+                        : "None of the chosen properties applies to these cases.";
   } else if (settings_.strict && !result.warnings.empty()) {
     result.verdict = Verdict::fail;
     result.reason = "It has warnings, and --strict is on.";

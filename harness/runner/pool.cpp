@@ -29,7 +29,8 @@ void Pool::await_any(const std::vector<Task*>& running, Seconds timeout) {
   constexpr int kMillisecondsBetweenLooks = 50;
   std::vector<pollfd> sockets;
   sockets.reserve(running.size());
-  for (const Task* task : running) sockets.push_back({.fd = task->worker->socket(), .events = POLLIN});
+  for (const Task* task : running)
+    sockets.push_back({.fd = task->worker->socket(), .events = POLLIN});
   poll(sockets.data(), sockets.size(), kMillisecondsBetweenLooks);
   if (is_interrupted()) throw Interrupted();
   for (std::size_t i = 0; i < running.size(); ++i) {
@@ -59,7 +60,8 @@ void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
     for (Task& task : tasks) {
       if (task.worker) running.push_back(&task);
     }
-    while (more && std::ssize(running) < settings_.jobs && tasks.size() < kLookAhead + settings_.jobs) {
+    while (more && std::ssize(running) < settings_.jobs &&
+           tasks.size() < kLookAhead + settings_.jobs) {
       std::optional<Job> job = next();
       more = job.has_value();
       if (!job) break;

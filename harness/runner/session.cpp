@@ -21,7 +21,11 @@ constexpr int kThoroughEvery = 4;
 }  // namespace
 
 Session::Session(const Plan& plan, const Settings& settings, Progress progress)
-    : plan_(plan), settings_(settings), progress_(std::move(progress)), pool_(plan, settings), ledger_(plan, settings) {}
+    : plan_(plan),
+      settings_(settings),
+      progress_(std::move(progress)),
+      pool_(plan, settings),
+      ledger_(plan, settings) {}
 
 void Session::unless_stopped(const std::function<void()>& step) {
   if (is_interrupted() || ledger_.has_error()) return;
@@ -55,9 +59,9 @@ bool Session::has_found(bool about_the_run) const {
 // A search gives at most one finding about the run and one about the numbers: a second of either
 // kind is nearly always the same fault again.
 bool Session::is_search_over() const {
-  const bool kills_workers = std::ranges::any_of(ledger_.result.findings, [](const Finding& finding) {
-    return finding.cause == "hang" || finding.cause == "crash";
-  });
+  const bool kills_workers = std::ranges::any_of(
+      ledger_.result.findings,
+      [](const Finding& finding) { return finding.cause == "hang" || finding.cause == "crash"; });
   return kills_workers || (has_found(true) && has_found(false)) ||
          (settings_.time && elapsed() > *settings_.time);
 }
@@ -102,7 +106,8 @@ void Session::replay(const std::vector<StoredCase>& cases, bool shrink) {
       ++(searched_ ? ledger_.result.replayed : ledger_.result.cases);
       Job failing = job;
       // A subject that is its own reference has nothing to hide behind on one rank.
-      if (reply.outcome.discarded_because && !searched_ && plan_.reference_kind == Plan::Reference::itself) {
+      if (reply.outcome.discarded_because && !searched_ &&
+          plan_.reference_kind == Plan::Reference::itself) {
         failing.question.run_only = true;
         failure = record(failing, pool_.run(failing));
       }
@@ -116,14 +121,16 @@ void Session::replay(const std::vector<StoredCase>& cases, bool shrink) {
 std::vector<StoredCase> Session::saved_failures() {
   std::vector<StoredCase> cases;
   if (settings_.out.empty()) return cases;
-  for (const std::filesystem::path& path : json_files_under(subject_folder(settings_.out, plan_.subject.name))) {
+  for (const std::filesystem::path& path :
+       json_files_under(subject_folder(settings_.out, plan_.subject.name))) {
     try {
       const CaseFile file = read_case_file(path);
       if (file.subject != plan_.subject.name || file.target != plan_.subject.target) continue;
       const Case test_case = completed(file.test_case, plan_.declared);
       if (plan_.space.contains(test_case)) cases.push_back({.path = path, .test_case = test_case});
     } catch (const UsageError& error) {
-      ledger_.result.notes.insert(fmt::format("{} was not replayed: {}", path.string(), error.what()));
+      ledger_.result.notes.insert(
+          fmt::format("{} was not replayed: {}", path.string(), error.what()));
     }
   }
   return cases;

@@ -32,13 +32,16 @@ namespace rankcheck {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Array, shape, data)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Exhibit, rows, inputs, label, by_row, expected, got)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PairMap, row_input, column_input, row_shards, column_shards, expected, got)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PairMap, row_input, column_input, row_shards, column_shards,
+                                   expected, got)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, property, cause, tensor, message, detail, kind, step)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Diagnosis, cause, factor, message)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Question, properties, thorough, effort, run_only)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, failure, discarded_because, inconclusive, judged, warnings, notes, tensors, communicated)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, failure, discarded_because, inconclusive, judged,
+                                   warnings, notes, tensors, communicated)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, kind, test_case, question, cause)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, outcome, misuse, reference_problem, harness_fault, diagnosis, generic_case, exhibit, pair_map)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, outcome, misuse, reference_problem, harness_fault,
+                                   diagnosis, generic_case, exhibit, pair_map)
 
 namespace {
 
@@ -46,7 +49,8 @@ namespace {
 template <typename Transfer>
 bool move_all(int socket, std::span<std::byte> bytes, const Transfer& transfer) {
   while (!bytes.empty()) {
-    const ssize_t moved = TEMP_FAILURE_RETRY(transfer(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL));
+    const ssize_t moved =
+        TEMP_FAILURE_RETRY(transfer(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL));
     if (moved <= 0) return false;
     bytes = bytes.subspan(moved);
   }

@@ -29,7 +29,8 @@ int checked(int result, const char* call) {
 }
 
 Pulse* make_shared_pulse() {
-  void* memory = mmap(nullptr, sizeof(Pulse), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  void* memory =
+      mmap(nullptr, sizeof(Pulse), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   checked(memory == MAP_FAILED ? -1 : 0, "mmap");
   return new (memory) Pulse;
 }
@@ -112,9 +113,11 @@ int Worker::reap() {
 Reply Worker::collect() {
   if (std::optional<Reply> reply = receive_reply(socket_)) return std::move(*reply);
   const int status = reap();
-  return reply_for_death("crash", WIFSIGNALED(status)
-                                      ? fmt::format("dies of SIG{} ({})", sigabbrev_np(WTERMSIG(status)), strsignal(WTERMSIG(status)))
-                                      : fmt::format("ends the process, with status {}", WEXITSTATUS(status)));
+  return reply_for_death(
+      "crash", WIFSIGNALED(status)
+                   ? fmt::format("dies of SIG{} ({})", sigabbrev_np(WTERMSIG(status)),
+                                 strsignal(WTERMSIG(status)))
+                   : fmt::format("ends the process, with status {}", WEXITSTATUS(status)));
 }
 
 Reply Worker::stop_as_hung(Seconds limit) {
@@ -132,7 +135,8 @@ std::string Worker::last_output() const {
   constexpr off_t kMostBytes = 4096;
   const off_t size = lseek(output_, 0, SEEK_END);
   std::string text(std::min(size, kMostBytes), '\0');
-  text.resize(std::max<ssize_t>(0, pread(output_, text.data(), text.size(), size - std::ssize(text))));
+  text.resize(
+      std::max<ssize_t>(0, pread(output_, text.data(), text.size(), size - std::ssize(text))));
   return text.substr(0, text.find("\nExtension modules:"));
 }
 

@@ -24,7 +24,8 @@ class Worker {
   // For the current run of the subject or the reference; a job may hold many.
   [[nodiscard]] Seconds time_in_run() const;
 
-  // After either of these, the worker is of use only if it is still alive. Its death is a reply too.
+  // After either of these, the worker is of use only if it is still alive. Its death is a reply
+  // too.
   Reply collect();
   Reply stop_as_hung(Seconds limit);
   [[nodiscard]] bool is_alive() const { return pid_ > 0; }

@@ -39,7 +39,8 @@ Value weighted(const std::vector<std::pair<int, Value>>& choices) {
   int total = 0;
   for (const auto& [weight, value] : choices) total += weight;
   std::int64_t drawn = from_range(0, total - 1);
-  return std::ranges::find_if(choices, [&](const auto& each) { return (drawn -= each.first) < 0; })->second;
+  return std::ranges::find_if(choices, [&](const auto& each) { return (drawn -= each.first) < 0; })
+      ->second;
 }
 
 // Logic is judged in float64, so that gets over half of the cases.
@@ -60,7 +61,8 @@ int draw_world_size(const Space& space) {
 
 int draw_rows(const Space& space) {
   const std::int64_t count = std::ssize(space.rows);
-  const auto among = space.rows_chosen ? count : weighted<std::int64_t>({{80, 4}, {17, 9}, {3, count}});
+  const auto among =
+      space.rows_chosen ? count : weighted<std::int64_t>({{80, 4}, {17, 9}, {3, count}});
   return space.rows[from_range(0, std::min(among, count) - 1)];
 }
 
@@ -79,11 +81,13 @@ std::vector<int> draw_shards(const Space& space, int ranks, bool uneven) {
 void draw_steps(const Space& space, Case& test_case) {
   const int ranks = draw_world_size(space);
   const bool uneven = space.uneven && percent(55);
-  const std::int64_t steps = space.max_steps > 1 && percent(45) ? from_range(2, space.max_steps) : 1;
+  const std::int64_t steps =
+      space.max_steps > 1 && percent(45) ? from_range(2, space.max_steps) : 1;
   for (std::int64_t step = 0; step < steps; ++step) {
     const bool repeats = step > 0 && (space.fixed_rows || percent(25));
-    test_case.steps.push_back({.rows = repeats ? test_case.rows() : draw_shards(space, ranks, uneven),
-                               .eval = space.signature.is_layer() && percent(step == 0 ? 12 : 30)});
+    test_case.steps.push_back(
+        {.rows = repeats ? test_case.rows() : draw_shards(space, ranks, uneven),
+         .eval = space.signature.is_layer() && percent(step == 0 ? 12 : 30)});
   }
   number_rows(test_case);
   std::vector<int> divisors;
@@ -105,9 +109,11 @@ std::int64_t draw_dim(const Domain& domain, bool chosen) {
   using Span = std::pair<std::int64_t, std::int64_t>;
   const Span usual{low + 1, low + 7};
   // A dim that may be huge is a length, not a width, and the other dims multiply it.
-  const Span span = high > kHuge ? weighted<Span>({{15, {low, low}}, {80, {low + 1, low + 3}}, {5, {low, 40}}})
-                                 : weighted<Span>({{6, {low, low}}, {66, usual}, {13, {low, 40}},
-                                                   {9, {63, 66}}, {6, {low, high}}});
+  const Span span =
+      high > kHuge
+          ? weighted<Span>({{15, {low, low}}, {80, {low + 1, low + 3}}, {5, {low, 40}}})
+          : weighted<Span>(
+                {{6, {low, low}}, {66, usual}, {13, {low, 40}}, {9, {63, 66}}, {6, {low, high}}});
   return span.second > high || span.first < low ? from_range(low, std::min(high, usual.second))
                                                 : from_range(span.first, span.second);
 }
@@ -122,8 +128,9 @@ void make_huge(const Space& space, const std::string& dim, Case& test_case) {
   test_case.steps = {{.rows = std::vector(ranks, space.rows.front())}};
   test_case.group_size = 0;
   number_rows(test_case);
- if (holds(space.dtypes, Dtype::float16) && percent(50)) set_dtype(test_case, Dtype::float16);
-  test_case.dims[dim] = from_range(kHuge / ranks, static_cast<std::int64_t>(space.dims.at(dim).high) / ranks);
+  if (holds(space.dtypes, Dtype::float16) && percent(50)) set_dtype(test_case, Dtype::float16);
+  test_case.dims[dim] =
+      from_range(kHuge / ranks, static_cast<std::int64_t>(space.dims.at(dim).high) / ranks);
 }
 
 void draw_dims(const Space& space, Case& test_case) {
@@ -150,13 +157,20 @@ Option draw_option(const Domain& domain) {
 }
 
 Recipe draw_recipe() {
-  return weighted<Recipe>({{55, Recipe::gaussian}, {14, Recipe::aligned}, {8, Recipe::duplicates},
-                           {7, Recipe::near_duplicates}, {6, Recipe::one_hot}, {10, Recipe::large_mean}});
+  return weighted<Recipe>({{55, Recipe::gaussian},
+                           {14, Recipe::aligned},
+                           {8, Recipe::duplicates},
+                           {7, Recipe::near_duplicates},
+                           {6, Recipe::one_hot},
+                           {10, Recipe::large_mean}});
 }
 
 Layout draw_layout(bool upstream) {
-  return weighted<Layout>({{60, Layout::contiguous}, {14, Layout::transposed}, {12, Layout::sliced},
-                           {10, Layout::channels_last}, {upstream ? 12 : 0, Layout::broadcast}});
+  return weighted<Layout>({{60, Layout::contiguous},
+                           {14, Layout::transposed},
+                           {12, Layout::sliced},
+                           {10, Layout::channels_last},
+                           {upstream ? 12 : 0, Layout::broadcast}});
 }
 
 void draw_inputs(const Space& space, Case& test_case) {
@@ -171,14 +185,16 @@ void draw_inputs(const Space& space, Case& test_case) {
       values.layout = Layout::contiguous;
     }
   }
-  if (space.signature.output != Signature::Output::loss) test_case.upstream_layout = draw_layout(true);
+  if (space.signature.output != Signature::Output::loss)
+    test_case.upstream_layout = draw_layout(true);
 }
 
 Case draw_case(const Space& space) {
   constexpr std::int64_t kLargestSeed = 0xffffffff;
   Case test_case;
   test_case.dtype = draw_dtype(space);
-  test_case.mixed_precision = test_case.dtype > Dtype::float32 && space.allows_mixed_precision() && percent(50);
+  test_case.mixed_precision =
+      test_case.dtype > Dtype::float32 && space.allows_mixed_precision() && percent(50);
   if (test_case.dtype == Dtype::float32) test_case.autocast = space.autocast;
   draw_steps(space, test_case);
   draw_dims(space, test_case);
@@ -197,7 +213,8 @@ bool is_needlessly_large(const Space& space, const Case& test_case) {
 
 }  // namespace
 
-Case generate_case(const Space& space, std::uint64_t seed, int index, const std::function<bool(const Case&)>& wanted) {
+Case generate_case(const Space& space, std::uint64_t seed, int index,
+                   const std::function<bool(const Case&)>& wanted) {
   constexpr int kAttempts = 1000;
   constexpr int kAttemptsAtUsualSize = 8;
   const rc::Gen<Case> cases = rc::gen::exec([&] { return draw_case(space); });

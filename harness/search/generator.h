@@ -9,6 +9,7 @@ namespace rankcheck {
 
 // The case at one index of a seed's sequence. It depends on no other, so workers can take them in
 // any order. Throws EmptySpace if the space has no case, or none that is `wanted`.
-Case generate_case(const Space& space, std::uint64_t seed, int index, const std::function<bool(const Case&)>& wanted = {});
+Case generate_case(const Space& space, std::uint64_t seed, int index,
+                   const std::function<bool(const Case&)>& wanted = {});
 
 }  // namespace rankcheck

@@ -25,14 +25,16 @@ std::vector<std::int64_t> descent(std::int64_t low, std::int64_t value) {
 }
 
 Case with_shards(Case test_case, const std::vector<int>& rows) {
-  for (int step = 0; step < std::ssize(test_case.steps); ++step) resize_shards(test_case, step, rows);
+  for (int step = 0; step < std::ssize(test_case.steps); ++step)
+    resize_shards(test_case, step, rows);
   return test_case;
 }
 
 // Every split of a few rows over up to three ranks. Beyond that, those with one odd rank.
 std::vector<std::vector<int>> tiny_shards(const Space& space, int ranks) {
   constexpr int kEnumeratedRanks = 3;
-  std::vector<int> sizes(space.rows.begin(), space.rows.begin() + std::min<std::ptrdiff_t>(3, std::ssize(space.rows)));
+  std::vector<int> sizes(space.rows.begin(),
+                         space.rows.begin() + std::min<std::ptrdiff_t>(3, std::ssize(space.rows)));
   std::vector<std::vector<int>> all;
   all.reserve(sizes.size());
   for (const int size : sizes) all.emplace_back(ranks, size);
@@ -62,10 +64,12 @@ Cases jump_to_tiny_shards(const Space& space, const Case& test_case) {
       if (ranks % size == 0) group_sizes.push_back(size);
     }
     for (const std::vector<int>& rows : tiny_shards(space, ranks)) {
-      for (const int size : group_sizes) all.emplace_back(with_shards(test_case, rows)).group_size = size;
+      for (const int size : group_sizes)
+        all.emplace_back(with_shards(test_case, rows)).group_size = size;
     }
   }
-  std::ranges::stable_sort(all, [&](const Case& a, const Case& b) { return is_simpler(space, a, b); });
+  std::ranges::stable_sort(all,
+                           [&](const Case& a, const Case& b) { return is_simpler(space, a, b); });
   return all;
 }
 
@@ -81,7 +85,8 @@ Cases trade_sizes(const Space& space, const Case& test_case) {
   for (auto& [name, size] : traded.dims) {
     if (size == 1) size = std::get<std::int64_t>(nearest(space.dims.at(name), 2));
   }
-  if (traded != test_case) std::ranges::move(jump_to_tiny_shards(space, traded), std::back_inserter(all));
+  if (traded != test_case)
+    std::ranges::move(jump_to_tiny_shards(space, traded), std::back_inserter(all));
   return all;
 }
 
@@ -105,7 +110,9 @@ Cases drop_ranks(const Space& space, const Case& test_case) {
     Case& fewer = all.emplace_back(test_case);
     while (fewer.world_size() > size) remove_rank(fewer, fewer.world_size() - 1);
   }
-  for (int rank = 0; test_case.world_size() > 1 && rank < std::min(test_case.world_size(), kTriedOneByOne); ++rank) {
+  for (int rank = 0;
+       test_case.world_size() > 1 && rank < std::min(test_case.world_size(), kTriedOneByOne);
+       ++rank) {
     remove_rank(all.emplace_back(test_case), rank);
   }
   return all;
@@ -138,14 +145,16 @@ Cases drop_rows(const Space& space, const Case& test_case) {
 // A failure that needs many elements keeps them, in its largest dim, while rows and ranks go.
 Cases fold_into_largest_dim(const Space& space, const Case& test_case) {
   constexpr std::int64_t kMany = 1024;
-  const auto largest = std::ranges::max_element(test_case.dims, {}, [](const auto& dim) { return dim.second; });
+  const auto largest =
+      std::ranges::max_element(test_case.dims, {}, [](const auto& dim) { return dim.second; });
   if (largest == test_case.dims.end() || largest->second < kMany) return {};
   Cases all = jump_to_tiny_shards(space, test_case);
   std::erase_if(all, is_uneven);
   for (Case& folded : all) {
     std::int64_t& size = folded.dims[largest->first];
-    size = std::get<std::int64_t>(nearest(space.dims.at(largest->first),
-                                          std::ceil(static_cast<double>(size) * most_rows(test_case) / most_rows(folded))));
+    size = std::get<std::int64_t>(
+        nearest(space.dims.at(largest->first),
+                std::ceil(static_cast<double>(size) * most_rows(test_case) / most_rows(folded))));
   }
   return all;
 }
@@ -154,12 +163,14 @@ std::vector<Option> simpler_values(const Domain& domain, const Option& value) {
   if (!domain.listed.empty()) return domain.listed;
   const double number = as_number(value).value_or(0);
   if (domain.whole) {
-    const auto sizes = descent(static_cast<std::int64_t>(domain.low), static_cast<std::int64_t>(number));
+    const auto sizes =
+        descent(static_cast<std::int64_t>(domain.low), static_cast<std::int64_t>(number));
     return {sizes.begin(), sizes.end()};
   }
   std::vector<Option> values{simplest(domain), domain.low, domain.high};
   values.insert(values.end(), domain.usual.begin(), domain.usual.end());
-  for (const int digits : {1, 2, 3}) values.emplace_back(std::stod(fmt::format("{:.{}g}", number, digits)));
+  for (const int digits : {1, 2, 3})
+    values.emplace_back(std::stod(fmt::format("{:.{}g}", number, digits)));
   return values;
 }
 
@@ -172,7 +183,9 @@ Cases narrow_dims(const Space& space, const Case& test_case) {
       all.push_back(narrower);
       // A single column is contiguous under any order of the axes, but not with gaps.
       if (narrower.dims[name] > 1) continue;
-      const auto with_gaps = [](Layout& layout) { layout = layout == Layout::contiguous ? layout : Layout::sliced; };
+      const auto with_gaps = [](Layout& layout) {
+        layout = layout == Layout::contiguous ? layout : Layout::sliced;
+      };
       with_gaps(narrower.upstream_layout);
       for (auto& [input, values] : narrower.inputs) with_gaps(values.layout);
       all.push_back(narrower);
@@ -221,7 +234,8 @@ Case with_numbers_listed(const Space& space, Case test_case, Recipe recipe, bool
     }
     std::vector<std::vector<double>> numbers;
     for (int row = 0; row < (input.is_split() ? std::ssize(ids) : 1); ++row) {
-      const bool by_position = source.inputs[input.name].recipe == recipe && recipe != Recipe::listed;
+      const bool by_position =
+          source.inputs[input.name].recipe == recipe && recipe != Recipe::listed;
       const int id = !input.is_split() || by_position ? row : ids[row];
       numbers.push_back(item_values(space.signature, input, source, id));
       for (double& number : numbers.back()) number = rounded ? std::round(number) + 0.0 : number;
@@ -236,7 +250,8 @@ Case with_numbers_listed(const Space& space, Case test_case, Recipe recipe, bool
 constexpr double kMostListedElements = 96;
 
 Cases list_numbers(const Space& space, const Case& test_case) {
-  if (input_elements(space.signature, test_case) * static_cast<double>(test_case.steps.size()) > kMostListedElements) {
+  if (input_elements(space.signature, test_case) * static_cast<double>(test_case.steps.size()) >
+      kMostListedElements) {
     return {};
   }
   return {with_numbers_listed(space, test_case, Recipe::one_hot, false),
@@ -266,8 +281,8 @@ Cases simplify_numbers(const Space& space, const Case& test_case) {
 std::span<const ShrinkPass> structure_passes() {
   // Settings come first: they make the failure easy to see, so that smaller cases still show it.
   static constexpr std::array<ShrinkPass, 9> kPasses{
-      simplify_settings, drop_steps, simplify_options, jump_to_tiny_shards,
-      fold_into_largest_dim, drop_ranks, drop_rows, narrow_dims, trade_sizes};
+      simplify_settings, drop_steps, simplify_options, jump_to_tiny_shards, fold_into_largest_dim,
+      drop_ranks,        drop_rows,  narrow_dims,      trade_sizes};
   return kPasses;
 }
 

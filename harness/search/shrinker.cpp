@@ -13,15 +13,16 @@
 namespace rankcheck {
 namespace {
 
-// Other values; and, if the order of the ranks has mattered so far, another order.
+// Other values, and another order of the ranks.
 void redraw(Case& test_case, int draw) {
   ++test_case.seed;
-  if (test_case.schedule != 0) test_case.schedule = draw;
+  test_case.schedule = draw;
 }
 
 class Shrinker {
  public:
-  Shrinker(const Space& space, Case failing, const std::function<bool(const Case&)>& still_fails, int budget)
+  Shrinker(const Space& space, Case failing, const std::function<bool(const Case&)>& still_fails,
+           int budget)
       : space_(space), best_(std::move(failing)), still_fails_(still_fails), budget_(budget) {}
 
   // With `redraws`, a proposal that holds is tried again

@@ -12,7 +12,8 @@ namespace rankcheck {
 namespace {
 
 double cost_of_option(const Domain& domain, const Option& value) {
-  if (!domain.listed.empty()) return static_cast<double>(std::ranges::find(domain.listed, value) - domain.listed.begin());
+  if (!domain.listed.empty())
+    return static_cast<double>(std::ranges::find(domain.listed, value) - domain.listed.begin());
   if (value == simplest(domain)) return 0;
   const double number = as_number(value).value_or(0);
   return domain.whole ? number : static_cast<double>(fmt::format("{}", number).size());
@@ -45,7 +46,7 @@ auto costs_of(const Space& space, const Case& test_case) {
   std::int64_t dims = 0;
   for (const auto& [name, size] : test_case.dims) dims += size;
   std::size_t axes = 0;
- for (const Input& input : space.signature.inputs) axes += active_dims(input, test_case).size();
+  for (const Input& input : space.signature.inputs) axes += active_dims(input, test_case).size();
   double options = 0;
   for (const auto& [name, domain] : space.options) {
     options += cost_of_option(domain, test_case.options.at(name));
@@ -58,8 +59,9 @@ auto costs_of(const Space& space, const Case& test_case) {
   }
   return std::tuple(test_case.world_size(), test_case.steps.size(), axes, total_rows(shards),
                     has_empty_rank(test_case), is_uneven(test_case), shards, dims,
-                    test_case.group_size, evals, options, test_case.dtype, test_case.mixed_precision,
-                    test_case.autocast, layouts, test_case.schedule, values);
+                    test_case.group_size, evals, options, test_case.dtype,
+                    test_case.mixed_precision, test_case.autocast, layouts, test_case.schedule,
+                    values);
 }
 
 }  // namespace

@@ -40,7 +40,8 @@ bool holds_whole_numbers(const at::Tensor& tensor) {
   constexpr double kExactInEveryDtype = 256;
   return with_elements(without_gaps(tensor), [](auto elements) {
     return std::ranges::all_of(elements, [](double value) {
-      return std::isinf(value) || (std::abs(value) <= kExactInEveryDtype && value == std::floor(value));
+      return std::isinf(value) ||
+             (std::abs(value) <= kExactInEveryDtype && value == std::floor(value));
     });
   });
 }
@@ -118,8 +119,10 @@ class NoiseTap final : public Tap {
   }
 
   // Adds a draw for each element of the magnitude, one for each column and one for the tensor.
-  void add_fused_error(TappedOp& op, const OpTraits& traits, std::span<const c10::IValue> arguments) {
-    const std::vector<at::Tensor> magnitudes = traits.magnitudes(op.handle(), arguments, op.results());
+  void add_fused_error(TappedOp& op, const OpTraits& traits,
+                       std::span<const c10::IValue> arguments) {
+    const std::vector<at::Tensor> magnitudes =
+        traits.magnitudes(op.handle(), arguments, op.results());
     for (std::size_t i = 0; i < magnitudes.size(); ++i) {
       const at::Tensor& result = op.results()[i].toTensor();
       if (!takes_noise(result) || !takes_noise(magnitudes[i])) continue;

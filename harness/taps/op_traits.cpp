@@ -79,8 +79,8 @@ Tensors batch_norm_backward(const Op& /*op*/, Values arguments, Values /*results
 
 const std::map<std::string_view, Magnitudes>& fused_ops() {
   static const std::map<std::string_view, Magnitudes> ops{
-      {"_log_softmax",
-       [](const Op&, Values arguments, Values) { return Tensors{one_plus_row_maximum(arguments)}; }},
+      {"_log_softmax", [](const Op&, Values arguments,
+                          Values) { return Tensors{one_plus_row_maximum(arguments)}; }},
       {"_softmax",
        [](const Op&, Values arguments, Values results) {
          return Tensors{results[0].toTensor() * one_plus_row_maximum(arguments)};
@@ -96,12 +96,12 @@ const std::map<std::string_view, Magnitudes>& fused_ops() {
          const at::Tensor terms = arguments[0].toTensor().abs() * y;
          return Tensors{terms + (y * terms.sum(arguments[2].toInt(), true))};
        }},
-      {"logsumexp",
-       [](const Op&, Values, Values results) { return Tensors{at::ones_like(results[0].toTensor())}; }},
-      {"log_sigmoid_forward",
-       [](const Op&, Values arguments, Values) { return Tensors{arguments[0].toTensor().abs() + 1}; }},
-      {"softplus",
-       [](const Op&, Values arguments, Values) { return Tensors{arguments[0].toTensor().abs() + 1}; }},
+      {"logsumexp", [](const Op&, Values,
+                       Values results) { return Tensors{at::ones_like(results[0].toTensor())}; }},
+      {"log_sigmoid_forward", [](const Op&, Values arguments,
+                                 Values) { return Tensors{arguments[0].toTensor().abs() + 1}; }},
+      {"softplus", [](const Op&, Values arguments,
+                      Values) { return Tensors{arguments[0].toTensor().abs() + 1}; }},
       {"binary_cross_entropy_with_logits",
        [](const Op&, Values arguments, Values results) {
          const at::Tensor sizes = arguments[0].toTensor().abs() + 1;
@@ -139,16 +139,49 @@ bool is_view(const c10::FunctionSchema& schema) {
 }
 
 OpTraits::Kind kind_of(std::string_view name, const c10::FunctionSchema& schema) {
-  static const Names creates{"zeros", "ones", "full", "eye", "arange", "empty", "empty_strided",
-                             "scalar_tensor", "zero", "rand", "randn", "bernoulli", "uniform",
-                             "normal"};
+  static const Names creates{"zeros", "ones",          "full",          "eye",   "arange",
+                             "empty", "empty_strided", "scalar_tensor", "zero",  "rand",
+                             "randn", "bernoulli",     "uniform",       "normal"};
   // The backward pass of a maximum finds its place by equality, so that must survive.
-  static const Names moves{
-      "clone", "copy", "_to_copy", "cat", "stack", "repeat", "flip", "roll", "index",
-      "index_select", "gather", "embedding", "masked_select", "masked_fill", "fill",
-      "fill_diagonal", "where", "triu", "tril", "diag_embed", "constant_pad_nd", "select_backward",
-      "slice_backward", "diagonal_backward", "_unsafe_view", "_local_scalar_dense", "resize", "set",
-      "eq", "ne", "equal", "isnan", "nonzero", "any", "all", "logical_not", "amax", "amin", "neg"};
+  static const Names moves{"clone",
+                           "copy",
+                           "_to_copy",
+                           "cat",
+                           "stack",
+                           "repeat",
+                           "flip",
+                           "roll",
+                           "index",
+                           "index_select",
+                           "gather",
+                           "embedding",
+                           "masked_select",
+                           "masked_fill",
+                           "fill",
+                           "fill_diagonal",
+                           "where",
+                           "triu",
+                           "tril",
+                           "diag_embed",
+                           "constant_pad_nd",
+                           "select_backward",
+                           "slice_backward",
+                           "diagonal_backward",
+                           "_unsafe_view",
+                           "_local_scalar_dense",
+                           "resize",
+                           "set",
+                           "eq",
+                           "ne",
+                           "equal",
+                           "isnan",
+                           "nonzero",
+                           "any",
+                           "all",
+                           "logical_not",
+                           "amax",
+                           "amin",
+                           "neg"};
   if (!schema.name().starts_with("aten::") || is_view(schema)) return OpTraits::Kind::untouched;
   if (creates.contains(name) || name.ends_with("_like") || name.starts_with("new_")) {
     return OpTraits::Kind::creates;
@@ -159,21 +192,36 @@ OpTraits::Kind kind_of(std::string_view name, const c10::FunctionSchema& schema)
 }
 
 OpTraits classify(const c10::FunctionSchema& schema) {
-  static const Names kinks{"relu", "leaky_relu", "threshold", "hardtanh", "clamp", "clamp_min",
-                           "clamp_max", "maximum", "minimum", "max", "min", "amax", "amin",
-                           "argmax", "argmin", "median", "topk", "sort", "kthvalue", "abs", "sign",
-                           "lt", "le", "gt", "ge", "round", "floor", "ceil"};
-  static const Names sums{"mm", "bmm", "mv", "dot", "addmm", "baddbmm", "addmv", "sum", "mean",
-                          "cumsum", "trace", "convolution", "convolution_backward", "index_add",
-                          "scatter_add", "embedding_dense_backward"};
+  static const Names kinks{"relu",      "leaky_relu", "threshold", "hardtanh", "clamp", "clamp_min",
+                           "clamp_max", "maximum",    "minimum",   "max",      "min",   "amax",
+                           "amin",      "argmax",     "argmin",    "median",   "topk",  "sort",
+                           "kthvalue",  "abs",        "sign",      "lt",       "le",    "gt",
+                           "ge",        "round",      "floor",     "ceil"};
+  static const Names sums{"mm",
+                          "bmm",
+                          "mv",
+                          "dot",
+                          "addmm",
+                          "baddbmm",
+                          "addmv",
+                          "sum",
+                          "mean",
+                          "cumsum",
+                          "trace",
+                          "convolution",
+                          "convolution_backward",
+                          "index_add",
+                          "scatter_add",
+                          "embedding_dense_backward"};
   std::string_view name = schema.name();
   name.remove_prefix(name.find("::") + 2);
   if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
   OpTraits traits{.kind = kind_of(name, schema), .has_kink = kinks.contains(name)};
   for (const c10::Argument& argument : schema.arguments()) {
     // native_batch_norm updates its running statistics without declaring it.
-    traits.writes.push_back((argument.alias_info() != nullptr && argument.alias_info()->isWrite()) ||
-                            (name == "native_batch_norm" && argument.name().starts_with("running")));
+    traits.writes.push_back(
+        (argument.alias_info() != nullptr && argument.alias_info()->isWrite()) ||
+        (name == "native_batch_norm" && argument.name().starts_with("running")));
   }
   if (schema.is_mutable()) return traits;
   if (sums.contains(name)) traits.magnitudes = same_op_on_sizes;
@@ -189,7 +237,8 @@ const OpTraits& traits_of(const c10::OperatorHandle& op) {
   // Ranks run one at a time, so this needs no lock.
   static std::unordered_map<c10::OperatorHandle, OpTraits> known;
   const auto found = known.find(op);
-  return found != known.end() ? found->second : known.emplace(op, classify(op.schema())).first->second;
+  return found != known.end() ? found->second
+                              : known.emplace(op, classify(op.schema())).first->second;
 }
 
 }  // namespace rankcheck

@@ -11,19 +11,19 @@ class WatchTap final : public Tap {
 
   void on_op(TappedOp& op) override {
     note(op.arguments());
-op.run();
+    op.run();
     note(op.results());
-}
+  }
 
-private:
+ private:
   void note(std::span<const c10::IValue> values) {
-for_each_tensor(values, [&](const at::Tensor& tensor) {
+    for_each_tensor(values, [&](const at::Tensor& tensor) {
       const std::optional<Dtype> dtype = dtype_of(tensor.scalar_type());
       if (dtype && !tensor.unsafeGetTensorImpl()->is_wrapped_number()) ops_.dtypes.insert(*dtype);
     });
-    }
+  }
 
-OpSummary& ops_;
+  OpSummary& ops_;
 };
 
 }  // namespace

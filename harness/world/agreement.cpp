@@ -137,7 +137,11 @@ std::string_view refusal(const Call& call) {
 
 std::optional<Violation> compare_calls(const Call& a, const Call& b) {
   if (a.step != b.step || a.after_step != b.after_step) {
-    return Violation{.cause = "deadlock", .message = fmt::format("Ranks {} and {} make different numbers of calls in one step, so on a real backend they would hang or mix up their data.", world_rank(a), world_rank(b))};
+    return Violation{
+        .cause = "deadlock",
+        .message = fmt::format("Ranks {} and {} make different numbers of calls in one step, so on "
+                               "a real backend they would hang or mix up their data.",
+                               world_rank(a), world_rank(b))};
   }
   std::string_view difference;
   if (a.group->members != b.group->members) {
@@ -170,7 +174,7 @@ std::optional<Violation> check_meeting(Meeting meeting, std::set<std::string>& w
   for (const Call* call : meeting) {
     if (const std::string_view reason = refusal(*call); !reason.empty()) {
       warnings.insert(warning_about(*call, reason));
-}
+    }
   }
   return std::nullopt;
 }

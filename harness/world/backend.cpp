@@ -93,8 +93,10 @@ class RoutedBackend final : public c10d::Backend {
 
   WorkPtr allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override {
     return post_each(tensors.size(), [&](std::size_t i) {
-      return Call{.operation = Operation::all_reduce, .inputs = {tensors[i]},
-                  .outputs = {tensors[i]}, .reduce_op = options.reduceOp};
+      return Call{.operation = Operation::all_reduce,
+                  .inputs = {tensors[i]},
+                  .outputs = {tensors[i]},
+                  .reduce_op = options.reduceOp};
     });
   }
 
@@ -110,15 +112,18 @@ class RoutedBackend final : public c10d::Backend {
   }
 
   WorkPtr reduce(Tensors& tensors, const c10d::ReduceOptions& options) override {
-    Call call{.operation = Operation::reduce, .inputs = {only(tensors)},
-              .peer = member(options.rootRank), .reduce_op = options.reduceOp};
+    Call call{.operation = Operation::reduce,
+              .inputs = {only(tensors)},
+              .peer = member(options.rootRank),
+              .reduce_op = options.reduceOp};
     if (is_root(call)) call.outputs = tensors;
     return post(std::move(call), tensors);
   }
 
   WorkPtr allgather(TensorLists& outputs, Tensors& inputs,
                     const c10d::AllgatherOptions& /*options*/) override {
-    return post({.operation = Operation::all_gather, .inputs = {only(inputs)},
+    return post({.operation = Operation::all_gather,
+                 .inputs = {only(inputs)},
                  .outputs = per_member(only(outputs))});
   }
 
@@ -127,7 +132,8 @@ class RoutedBackend final : public c10d::Backend {
     return post_each(inputs.size(), [&](std::size_t i) {
       Tensors from_each;
       for (const Tensors& list : outputs) from_each.push_back(list.at(i));
-      return Call{.operation = Operation::all_gather, .inputs = {inputs[i]},
+      return Call{.operation = Operation::all_gather,
+                  .inputs = {inputs[i]},
                   .outputs = per_member(from_each)};
     });
   }
@@ -142,22 +148,25 @@ class RoutedBackend final : public c10d::Backend {
   WorkPtr allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                           const c10d::AllgatherOptions& /*options*/) override {
     return post_each(inputs.size(), [&](std::size_t i) {
-      return Call{.operation = Operation::all_gather_into_tensor, .inputs = {inputs[i]},
-                  .outputs = equal_pieces(outputs.at(i)), .whole_output = outputs[i]};
+      return Call{.operation = Operation::all_gather_into_tensor,
+                  .inputs = {inputs[i]},
+                  .outputs = equal_pieces(outputs.at(i)),
+                  .whole_output = outputs[i]};
     });
   }
 
   WorkPtr gather(TensorLists& outputs, Tensors& inputs,
                  const c10d::GatherOptions& options) override {
-    Call call{.operation = Operation::gather, .inputs = {only(inputs)},
-              .peer = member(options.rootRank)};
+    Call call{
+        .operation = Operation::gather, .inputs = {only(inputs)}, .peer = member(options.rootRank)};
     if (is_root(call)) call.outputs = per_member(only(outputs));
     return post(std::move(call));
   }
 
   WorkPtr scatter(Tensors& outputs, TensorLists& inputs,
                   const c10d::ScatterOptions& options) override {
-    Call call{.operation = Operation::scatter, .outputs = {only(outputs)},
+    Call call{.operation = Operation::scatter,
+              .outputs = {only(outputs)},
               .peer = member(options.rootRank)};
     if (is_root(call)) call.inputs = per_member(only(inputs));
     return post(std::move(call));
@@ -165,8 +174,10 @@ class RoutedBackend final : public c10d::Backend {
 
   WorkPtr reduce_scatter(Tensors& outputs, TensorLists& inputs,
                          const c10d::ReduceScatterOptions& options) override {
-    return post({.operation = Operation::reduce_scatter, .inputs = per_member(only(inputs)),
-                 .outputs = {only(outputs)}, .reduce_op = options.reduceOp});
+    return post({.operation = Operation::reduce_scatter,
+                 .inputs = per_member(only(inputs)),
+                 .outputs = {only(outputs)},
+                 .reduce_op = options.reduceOp});
   }
 
   WorkPtr _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
@@ -179,15 +190,18 @@ class RoutedBackend final : public c10d::Backend {
   WorkPtr reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                           const c10d::ReduceScatterOptions& options) override {
     return post_each(inputs.size(), [&](std::size_t i) {
-      return Call{.operation = Operation::reduce_scatter_tensor, .inputs = equal_pieces(inputs[i]),
-                  .outputs = {outputs.at(i)}, .whole_input = inputs[i],
+      return Call{.operation = Operation::reduce_scatter_tensor,
+                  .inputs = equal_pieces(inputs[i]),
+                  .outputs = {outputs.at(i)},
+                  .whole_input = inputs[i],
                   .reduce_op = options.reduceOp};
     });
   }
 
   WorkPtr alltoall(Tensors& outputs, Tensors& inputs,
                    const c10d::AllToAllOptions& /*options*/) override {
-    return post({.operation = Operation::all_to_all, .inputs = per_member(inputs),
+    return post({.operation = Operation::all_to_all,
+                 .inputs = per_member(inputs),
                  .outputs = per_member(outputs)});
   }
 
@@ -195,8 +209,10 @@ class RoutedBackend final : public c10d::Backend {
                         std::vector<std::int64_t>& output_rows,
                         std::vector<std::int64_t>& input_rows,
                         const c10d::AllToAllOptions& /*options*/) override {
-    return post({.operation = Operation::all_to_all_single, .inputs = pieces(input, input_rows),
-                 .outputs = pieces(output, output_rows), .whole_input = input,
+    return post({.operation = Operation::all_to_all_single,
+                 .inputs = pieces(input, input_rows),
+                 .outputs = pieces(output, output_rows),
+                 .whole_input = input,
                  .whole_output = output});
   }
 
@@ -205,18 +221,22 @@ class RoutedBackend final : public c10d::Backend {
   }
 
   WorkPtr send(Tensors& tensors, int destination, int tag) override {
-    return post({.operation = Operation::send, .inputs = {only(tensors)},
-                 .peer = member(destination), .tag = tag});
+    return post({.operation = Operation::send,
+                 .inputs = {only(tensors)},
+                 .peer = member(destination),
+                 .tag = tag});
   }
 
   WorkPtr recv(Tensors& tensors, int source, int tag) override {
-    return post({.operation = Operation::recv, .outputs = {only(tensors)}, .peer = member(source),
+    return post({.operation = Operation::recv,
+                 .outputs = {only(tensors)},
+                 .peer = member(source),
                  .tag = tag});
   }
 
   WorkPtr recvAnysource(Tensors& tensors, int tag) override {
-    return post({.operation = Operation::recv, .outputs = {only(tensors)}, .peer = kAnySource,
-                 .tag = tag});
+    return post(
+        {.operation = Operation::recv, .outputs = {only(tensors)}, .peer = kAnySource, .tag = tag});
   }
 
  private:
@@ -261,7 +281,7 @@ class RoutedBackend final : public c10d::Backend {
     call.step = context.step;
     call.location = current_location(context);
     call.after_step = !context.harness_activity.empty();
- if (!call.after_step) ++context.calls;
+    if (!call.after_step) ++context.calls;
     const std::shared_ptr<Request> request = context.transport.post(std::move(call));
     if (coalesced) coalesced->add(request, results);
     work.add(request, results);

@@ -8,10 +8,20 @@
 namespace rankcheck {
 
 std::string name_of(Operation operation) {
-  constexpr std::array kNames{"all_reduce", "broadcast", "reduce", "all_gather",
-                              "all_gather_into_tensor", "gather", "scatter", "reduce_scatter",
-                              "reduce_scatter_tensor", "all_to_all", "all_to_all_single",
-                              "barrier", "send", "recv"};
+  constexpr std::array kNames{"all_reduce",
+                              "broadcast",
+                              "reduce",
+                              "all_gather",
+                              "all_gather_into_tensor",
+                              "gather",
+                              "scatter",
+                              "reduce_scatter",
+                              "reduce_scatter_tensor",
+                              "all_to_all",
+                              "all_to_all_single",
+                              "barrier",
+                              "send",
+                              "recv"};
   return kNames.at(static_cast<std::size_t>(operation));
 }
 
@@ -33,12 +43,13 @@ std::string describe(const at::Tensor& buffer) {
 }
 
 std::string warning_about(const Call& call, std::string_view problem) {
-  return fmt::format("{}: {}{}{}", problem, name_of(call.operation), call.location.empty() ? "" : " ", call.location);
+  return fmt::format("{}: {}{}{}", problem, name_of(call.operation),
+                     call.location.empty() ? "" : " ", call.location);
 }
 
 std::string describe(const Call& call) {
-  constexpr std::array kReductions{"sum", "avg", "product", "min", "max",
-                                   "band", "bor", "bxor", "premul_sum"};
+  constexpr std::array kReductions{"sum",  "avg", "product", "min",       "max",
+                                   "band", "bor", "bxor",    "premul_sum"};
   std::vector<std::string> arguments;
   if (call.whole_input.defined()) {
     arguments.push_back(describe(call.whole_input));

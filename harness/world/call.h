@@ -51,7 +51,7 @@ struct Call {
   std::shared_ptr<const GroupSpec> group;
   int group_rank = 0;
   int step = 0;
-  bool after_step = false; // Made by the training loop, once the subject has returned.
+  bool after_step = false;  // Made by the training loop, once the subject has returned.
   std::string location;
 };
 

@@ -13,7 +13,9 @@
 namespace rankcheck {
 
 DataParallel::DataParallel(std::shared_ptr<Model> model, Group world, at::ScalarType dtype)
-    : model_(std::move(model)), world_(std::move(world)), parameters_(model_->initial_parameters()) {
+    : model_(std::move(model)),
+      world_(std::move(world)),
+      parameters_(model_->initial_parameters()) {
   for (auto& [name, parameter] : parameters_) {
     parameter = parameter.detach().to(dtype, false, /*copy=*/true).requires_grad_();
   }
@@ -46,7 +48,8 @@ void DataParallel::average_after_this_backward() {
     self->world_->allreduce(bucket)->getFuture();
     std::int64_t offset = 0;
     for (const auto& [name, parameter] : self->parameters_) {
-      parameter.grad().copy_(bucket[0].narrow(0, offset, parameter.numel()).view(parameter.sizes()));
+      parameter.grad().copy_(
+          bucket[0].narrow(0, offset, parameter.numel()).view(parameter.sizes()));
       offset += parameter.numel();
     }
   });

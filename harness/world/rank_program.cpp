@@ -64,7 +64,7 @@ RankProgram::RankProgram(const Role& role, RankRecord& record, OpSummary& ops)
 }
 
 RankProgram::~RankProgram() {
- context_.host = nullptr;
+  context_.host = nullptr;
 }
 
 bool RankProgram::in_case_dtype() const {
@@ -233,9 +233,10 @@ void RankProgram::backward_from_output(const NamedTensors& terms, int step, Step
   if (terms.size() != 1) throw UsageError("it must return one tensor, not several");
   at::Tensor output = terms.front().second;
   record.output = to_array(output);
-  const auto shards = std::span(role_.batch.steps[step].upstream).subspan(first_shard(), shard_count());
+  const auto shards =
+      std::span(role_.batch.steps[step].upstream).subspan(first_shard(), shard_count());
   Array upstream;
- for (const Array& shard : shards) append_rows(upstream, shard);
+  for (const Array& shard : shards) append_rows(upstream, shard);
   const bool serves_all = role_.plan.signature().output == Signature::Output::all_rows;
   const Shape& wanted = serves_all ? shards.front().shape : upstream.shape;
   if (record.output->shape != wanted) {
@@ -279,9 +280,10 @@ void RankProgram::descend(const std::string& name, const at::Tensor& parameter, 
     gradient = to_array(total.front());
   }
   Array updated = to_array(parameter);
-  add_scaled(updated, gradient,
-             -kLearningRate / gradient_divisor(role_.plan, role_.test_case, role_.is_reference,
-                                               record_.synced_parameters.contains(name), name, step));
+  add_scaled(
+      updated, gradient,
+      -kLearningRate / gradient_divisor(role_.plan, role_.test_case, role_.is_reference,
+                                        record_.synced_parameters.contains(name), name, step));
   assign(parameter, updated);
 }
 

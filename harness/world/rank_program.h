@@ -24,9 +24,9 @@ class RankProgram {
  public:
   // Builds the implementation for the thread's current rank.
   RankProgram(const Role& role, RankRecord& record, OpSummary& ops);
-~RankProgram();
-RankProgram(const RankProgram&) = delete;
-RankProgram& operator=(const RankProgram&) = delete;
+  ~RankProgram();
+  RankProgram(const RankProgram&) = delete;
+  RankProgram& operator=(const RankProgram&) = delete;
 
   void run_steps();
   void copy_state_to(Batch& batch);

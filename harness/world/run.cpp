@@ -69,7 +69,10 @@ Batch prepare_batch(const Plan& plan, const Case& test_case) {
   // reference itself, which is where that is reported.
   const RunOptions options{.in_case_dtype = true};
   Batch started = batch;
-  run_ranks({.plan = plan, .test_case = test_case, .batch = batch, .options = options,
+  run_ranks({.plan = plan,
+             .test_case = test_case,
+             .batch = batch,
+             .options = options,
              .is_reference = true},
             [&](RankProgram& program) { program.copy_state_to(started); });
   return started;
@@ -82,7 +85,10 @@ Run run_subject(const Plan& plan, const Case& test_case, const Batch& batch,
 
 Run run_reference(const Plan& plan, const Case& test_case, const Batch& batch,
                   const RunOptions& options) {
-  return run_steps({.plan = plan, .test_case = test_case, .batch = batch, .options = options,
+  return run_steps({.plan = plan,
+                    .test_case = test_case,
+                    .batch = batch,
+                    .options = options,
                     .is_reference = true});
 }
 

@@ -61,10 +61,10 @@ struct Noise {
 
 struct RunOptions {
   bool forward_only = false;
-  bool watch = false;           // Fill Run::ops.
-  bool widen = false; // Every op computes in float64.
+  bool watch = false;  // Fill Run::ops.
+  bool widen = false;  // Every op computes in float64.
   bool other_random_state = false;
-  bool eager = false;           // Collectives complete when they are called.
+  bool eager = false;            // Collectives complete when they are called.
   std::optional<int> only_rank;  // The others call backward with an upstream gradient of 0.
 
   // For references.

@@ -144,7 +144,8 @@ void Simulator::match_peer(const TicketPtr& ticket) {
   const bool sends = ticket->call().operation == Operation::send;
   const auto peer = std::ranges::find_if(unmatched, [&](const TicketPtr& other) {
     return other->call().group->members == ticket->call().group->members &&
-           (sends ? is_pair(ticket->call(), other->call()) : is_pair(other->call(), ticket->call()));
+           (sends ? is_pair(ticket->call(), other->call())
+                  : is_pair(other->call(), ticket->call()));
   });
   if (peer == unmatched.end()) {
     unmatched.push_back(ticket);
@@ -268,14 +269,17 @@ void Simulator::check_leftovers() {
     for (const TicketPtr& ticket : state.open) {
       if (!ticket->exchange && !failure_) on_stall();
       if (!failure_) warnings_.insert(warning_about(ticket->call(), "nobody waits for some work"));
-ticket->simulator = nullptr;
+      ticket->simulator = nullptr;
     }
   }
 }
 
 void Simulator::report(const Violation& violation, int step) {
-  fail({.property = "collectives", .cause = violation.cause, .message = violation.message,
-        .detail = describe_ranks(), .step = step});
+  fail({.property = "collectives",
+        .cause = violation.cause,
+        .message = violation.message,
+        .detail = describe_ranks(),
+        .step = step});
 }
 
 std::string Simulator::describe_ranks() const {
@@ -289,7 +293,8 @@ std::string Simulator::describe_ranks() const {
       const bool stuck = std::ranges::any_of(state.open, [&](const TicketPtr& ticket) {
         return ticket->posted == posted && !ticket->exchange;
       });
-      text += fmt::format("  {} call {}: {}\n", stuck ? '>' : ' ', ++ordinal, describe(posted->call));
+      text +=
+          fmt::format("  {} call {}: {}\n", stuck ? '>' : ' ', ++ordinal, describe(posted->call));
     }
   }
   return text;

@@ -32,6 +32,18 @@ std::vector<std::int64_t> strides_for(const std::vector<std::int64_t>& shape, La
   return strides;
 }
 
+// The strides of axes of size 1 mean nothing, yet PyTorch's CPU batch norm misreads a gradient that
+// is channels-last in memory unless they are the usual ones. That is no fault of a subject.
+Layout by_usual_name(const std::vector<std::int64_t>& shape, Layout layout) {
+  if (layout != Layout::transposed) return layout;
+  const std::vector<std::int64_t> transposed = strides_for(shape, layout);
+  const std::vector<std::int64_t> channels_last = strides_for(shape, Layout::channels_last);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] > 1 && transposed[axis] != channels_last[axis]) return layout;
+  }
+  return Layout::channels_last;
+}
+
 at::Tensor view_of(const Array& array) {
   if (array.data.empty()) return at::empty(array.shape, at::kDouble);
   return at::from_blob(const_cast<double*>(array.data.data()), array.shape, at::kDouble);

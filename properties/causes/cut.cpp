@@ -22,7 +22,9 @@ struct Path {
 
 class PathFinder {
  public:
-  explicit PathFinder(Trial& trial) : trial_(trial), case_(trial.test_case) { case_.steps.resize(1); }
+  explicit PathFinder(Trial& trial) : trial_(trial), case_(trial.test_case) {
+    case_.steps.resize(1);
+  }
 
   // A path that carries no gradient at all, or else one that carries the wrong one.
   std::optional<Path> find_broken() {
@@ -30,7 +32,8 @@ class PathFinder {
     const int ranks = std::min(case_.world_size(), kMostRanks);
     std::vector<Run> shares;
     shares.reserve(ranks);
-    for (int rank = 0; rank < ranks; ++rank) shares.push_back(run(trial_.batch, {.only_rank = rank}));
+    for (int rank = 0; rank < ranks; ++rank)
+      shares.push_back(run(trial_.batch, {.only_rank = rank}));
     std::optional<Path> wrong;
     for (const Input& input : trial_.plan.signature().inputs) {
       if (!input.is_split() || !input.grad || trial_.plan.skips(input.name)) continue;
@@ -64,7 +67,8 @@ class PathFinder {
     return run_subject(trial_.plan, case_, batch, options);
   }
 
-  std::vector<Path> broken_paths_to(const Input& input, int rows_rank, const std::vector<Run>& shares) {
+  std::vector<Path> broken_paths_to(const Input& input, int rows_rank,
+                                    const std::vector<Run>& shares) {
     constexpr double kDisagreement = 0.02;
     NamedArrays direction = random_direction(trial_, input.name, Random(rows_rank));
     if (direction.empty()) return {};
@@ -73,7 +77,8 @@ class PathFinder {
     const std::int64_t first = first_row(case_.rows(), rows_rank) * fold;
     const Array own = slice_rows(whole, first, case_.rows()[rows_rank] * fold);
     std::ranges::fill(whole.data, 0);
-    std::ranges::copy(own.data, whole.data.begin() + (first * std::ssize(whole.data) / whole.shape.front()));
+    std::ranges::copy(own.data,
+                      whole.data.begin() + (first * std::ssize(whole.data) / whole.shape.front()));
 
     const double roundoff = precision_of(trial_.tolerance().dtype()).roundoff;
     const double step = std::cbrt(roundoff);
@@ -88,8 +93,10 @@ class PathFinder {
           .loss_rank = rank,
           .rows_rank = rows_rank,
           .slope = (loss - loss_of(behind.ranks[rank].steps.front())) / (2 * step),
-          .carried = dot(shares[rank].ranks[rows_rank].steps.front().gradients.at(input.name), own)};
-      const double slack = (kDisagreement * std::abs(path.slope)) + (16 * roundoff * (1 + std::abs(loss)) / step);
+          .carried =
+              dot(shares[rank].ranks[rows_rank].steps.front().gradients.at(input.name), own)};
+      const double slack =
+          (kDisagreement * std::abs(path.slope)) + (16 * roundoff * (1 + std::abs(loss)) / step);
       if (std::abs(path.slope - path.carried) > slack) paths.push_back(path);
     }
     return paths;
@@ -124,9 +131,10 @@ std::optional<std::string> find_evidence(const Investigation& investigation) {
 std::optional<Diagnosis> establish(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   const bool by_slopes = anchor.failure.property == "descent";
-  const bool gradient_is_wrong = std::ranges::any_of(anchor.trial->mismatches(), [](const Comparison& each) {
-    return each.expected->key.kind == Kind::gradient && all_finite(each.got->value);
-  });
+  const bool gradient_is_wrong =
+      std::ranges::any_of(anchor.trial->mismatches(), [](const Comparison& each) {
+        return each.expected->key.kind == Kind::gradient && all_finite(each.got->value);
+      });
   // A backward pass that miscounts unequal shards still has all its paths.
   if (!(gradient_is_wrong || by_slopes) || !value_is_right(*anchor.trial) ||
       is_never_averaged(anchor) || investigation.needs().contains(Trait::uneven)) {

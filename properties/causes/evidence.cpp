@@ -21,8 +21,9 @@ bool explains(const Witness& witness, const Quantities& model) {
   const auto modelled = std::ranges::find_if(model.all, [&](const Quantity& each) {
     return each.key == got.key && each.rank.value_or(0) == got.rank.value_or(0);
   });
-  return modelled != model.all.end() && max_difference(modelled->value.data, got.value.data) <=
-                                            std::min(slack_for(*mismatch, *witness.trial), mismatch->error / 4);
+  return modelled != model.all.end() &&
+         max_difference(modelled->value.data, got.value.data) <=
+             std::min(slack_for(*mismatch, *witness.trial), mismatch->error / 4);
 }
 
 std::optional<Fit> best_fit(const Array& got, const Array& expected) {

@@ -12,7 +12,8 @@ namespace rankcheck {
 namespace {
 
 bool is_identifier(const std::string& name) {
-  return std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+  return std::ranges::all_of(name,
+                             [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
 }
 
 // The most usual first, since cases may not tell two apart.
@@ -56,15 +57,17 @@ bool gives_all(const std::string& factor, const std::vector<Ratio>& ratios) {
 }
 
 // The constant with the fewest digits that, followed by `suffix`, gives all the ratios.
-std::optional<std::string> with_constant(const std::string& suffix, const std::vector<Ratio>& ratios) {
+std::optional<std::string> with_constant(const std::string& suffix,
+                                         const std::vector<Ratio>& ratios) {
   constexpr int kMostDigits = 15;
   const Ratio& best = *std::ranges::min_element(ratios, {}, &Ratio::slack);
   const double constant = best.value / evaluate_factor("1" + suffix, best.variables);
   if (!std::isnormal(constant)) return std::nullopt;
   const std::string fraction = fmt::format("1/{:.0f}{}", 1 / constant, suffix);
-  if (std::abs(constant) < 1.0 / 2 && gives_all(fraction, ratios)) return fraction;
+  if (std::abs(constant) < 0.4 && gives_all(fraction, ratios)) return fraction;
   for (int digits = 1; digits <= kMostDigits; ++digits) {
-    const std::string factor = fmt::format("{}{}", std::stod(fmt::format("{:.{}g}", constant, digits)), suffix);
+    const std::string factor =
+        fmt::format("{}{}", std::stod(fmt::format("{:.{}g}", constant, digits)), suffix);
     if (gives_all(factor, ratios)) return factor;
   }
   return std::nullopt;

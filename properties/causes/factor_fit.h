@@ -15,7 +15,8 @@ struct Ratio {
   Variables variables;
 };
 
-// The simplest factor, such as "1/W" or "0.5", that gives all of these ratios. A constant needs two.
+// The simplest factor, such as "1/W" or "0.5", that gives all of these ratios. A constant needs
+// two.
 std::optional<std::string> fit_factor(const std::vector<Ratio>& ratios);
 
 }  // namespace rankcheck

@@ -16,8 +16,9 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                                             difference, reason)};
   };
   if (const auto difference = differs_on_rerun(trial, trial.test_case.schedule)) {
-    return diagnosis(*difference, "",
-                     "Usual reason: uninitialised memory, or a global that one run leaves for the next.");
+    return diagnosis(
+        *difference, "",
+        "Usual reason: uninitialised memory, or a global that one run leaves for the next.");
   }
   for (const std::uint32_t other : {1U, 2U, 3U}) {
     if (const auto difference = differs_on_rerun(trial, trial.test_case.schedule + other)) {

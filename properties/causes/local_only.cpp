@@ -45,7 +45,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                                           capitalised(what), reason)};
 }
 
-const bool kRegistered = register_cause({.name = "local-only", .order = 50, .establish = establish});
+const bool kRegistered =
+    register_cause({.name = "local-only", .order = 50, .establish = establish});
 
 }  // namespace
 }  // namespace rankcheck

@@ -21,14 +21,16 @@ bool scores_pairs(Trial& trial) {
     Array& rows = reflected.steps.front().inputs.at(input.name);
     Array normals = rows;
     const auto width = static_cast<std::size_t>(rows.shape.back());
-    for (std::size_t i = 0; i < normals.data.size(); ++i) normals.data[i] = 1.0 + static_cast<double>(i % width);
+    for (std::size_t i = 0; i < normals.data.size(); ++i)
+      normals.data[i] = 1.0 + static_cast<double>(i % width);
     Array in_plane = rows;
     remove_radial_part(in_plane, normals);
     scale(rows, -1);
     add_scaled(rows, in_plane, 2);
   }
   const auto loss_on = [&](const Batch& batch) {
-    const Run run = run_reference(trial.plan, trial.test_case, batch, {.forward_only = true, .widen = true});
+    const Run run =
+        run_reference(trial.plan, trial.test_case, batch, {.forward_only = true, .widen = true});
     return run.failure ? std::nan("") : loss_of(run.ranks.front().steps.front());
   };
   const double loss = loss_on(trial.batch);
@@ -81,7 +83,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                                           capitalised(wrong_tensor_of(anchor)))};
 }
 
-const bool kRegistered = register_cause({.name = "pairs", .order = 90, .establish = establish, .draw = draw});
+const bool kRegistered =
+    register_cause({.name = "pairs", .order = 90, .establish = establish, .draw = draw});
 
 }  // namespace
 }  // namespace rankcheck

@@ -46,11 +46,13 @@ std::optional<Diagnosis> error_follows_roundoff(Investigation& investigation) {
   if (!investigation.plan.declared.contains(coarse)) return std::nullopt;
   const Witness in_float32 = investigation.attempt(coarse).value_or(investigation.found());
   const double coarse_error = relative_error(in_float32);
-  if (in_float32.test_case().dtype == Dtype::float64 || error > kFarLess * coarse_error) return std::nullopt;
-  return Diagnosis{.message = fmt::format("{}\nThe error follows the dtype's roundoff, so the logic "
-                                          "is right, but it loses far more digits than the "
-                                          "reference does.\n{}",
-                                          in_float32.failure.message, kUsualReasons)};
+  if (in_float32.test_case().dtype == Dtype::float64 || error > kFarLess * coarse_error)
+    return std::nullopt;
+  return Diagnosis{.message =
+                       fmt::format("{}\nThe error follows the dtype's roundoff, so the logic "
+                                   "is right, but it loses far more digits than the "
+                                   "reference does.\n{}",
+                                   in_float32.failure.message, kUsualReasons)};
 }
 
 std::optional<Diagnosis> establish(Investigation& investigation) {
@@ -58,11 +60,12 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   const auto dtype = investigation.needs().find(Trait::dtype);
   if (dtype == investigation.needs().end()) return error_follows_roundoff(investigation);
   const Witness& anchor = investigation.anchor();
-  return Diagnosis{.message = fmt::format("{}\nIt holds {}, so the logic is right. But the reference "
-                                          "is accurate in {}, and this is not.\n{}",
-                                          anchor.failure.message, dtype->second.front(),
-                                          name_of(anchor.test_case().autocast.value_or(anchor.test_case().dtype)),
-                                          kUsualReasons)};
+  return Diagnosis{.message = fmt::format(
+                       "{}\nIt holds {}, so the logic is right. But the reference "
+                       "is accurate in {}, and this is not.\n{}",
+                       anchor.failure.message, dtype->second.front(),
+                       name_of(anchor.test_case().autocast.value_or(anchor.test_case().dtype)),
+                       kUsualReasons)};
 }
 
 const bool kRegistered = register_cause({.name = "precision", .order = 30, .establish = establish});

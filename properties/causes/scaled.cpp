@@ -20,7 +20,8 @@ std::optional<Ratio> ratio_to_reference(Trial& trial, const QuantityKey& key) {
     if (each.expected->key != key) continue;
     const std::optional<Fit> fit = best_fit(each.got->value, each.expected->value);
     if (!fit) return std::nullopt;
-    const double allowed = std::max(1.0, std::abs(fit->factor)) * trial.tolerance().of(*each.expected);
+    const double allowed =
+        std::max(1.0, std::abs(fit->factor)) * trial.tolerance().of(*each.expected);
     const double slack = 4 * allowed / max_abs(each.expected->value);
     if (fit->residual > 4 * allowed || (ratio && std::abs(ratio->value - fit->factor) > slack)) {
       return std::nullopt;
@@ -58,7 +59,8 @@ std::optional<std::string> factor_on(QuantityKey key, const std::vector<Witness>
     key.step = by_slopes ? 0 : mismatch->expected->key.step;
     // Other options may leave a tensor out, as tied towers do.
     if (!by_slopes && trial.reference().quantities().find(key) == nullptr) continue;
-    std::optional<Ratio> ratio = by_slopes ? ratio_to_slopes(trial, key.name) : ratio_to_reference(trial, key);
+    std::optional<Ratio> ratio =
+        by_slopes ? ratio_to_slopes(trial, key.name) : ratio_to_reference(trial, key);
     if (!ratio || !(std::abs(ratio->value) > 4 * ratio->slack)) return std::nullopt;
     const double declared = intended_factor(trial.plan, trial.test_case, false, key.name, key.step);
     ratios.push_back({.value = ratio->value * declared,
@@ -75,7 +77,8 @@ ScaleAccount account_for_step(int step, const std::vector<Witness>& witnesses) {
     const QuantityKey& key = expected.key;
     const auto is_this = [&](const Comparison& each) { return each.expected == &expected; };
     if (key.step != step || key.kind > Kind::gradient ||
-        std::ranges::none_of(trial.comparisons(), is_this) || trial.tolerance().is_vacuous(expected)) {
+        std::ranges::none_of(trial.comparisons(), is_this) ||
+        trial.tolerance().is_vacuous(expected)) {
       continue;
     }
     if (std::ranges::none_of(trial.mismatches(), is_this)) {
@@ -103,13 +106,16 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
     const std::optional<std::string> factor = factor_on(key, witnesses);
     if (!factor) continue;
     if (mismatch != nullptr) {
-      return Diagnosis{.factor = *factor, .message = explain_factor(key, *factor, account_for_step(key.step, witnesses))};
+      return Diagnosis{
+          .factor = *factor,
+          .message = explain_factor(key, *factor, account_for_step(key.step, witnesses))};
     }
-    return Diagnosis{.factor = *factor,
-                     .message = fmt::format("{} is {} times the slope that its loss really has.\n"
-                                            "Usual reason: a custom backward, or a detach on one "
-                                            "of several paths.\n{}",
-                                            capitalised(describe(key)), *factor, kStopGradientHint)};
+    return Diagnosis{
+        .factor = *factor,
+        .message = fmt::format("{} is {} times the slope that its loss really has.\n"
+                               "Usual reason: a custom backward, or a detach on one "
+                               "of several paths.\n{}",
+                               capitalised(describe(key)), *factor, kStopGradientHint)};
   }
   return std::nullopt;
 }

@@ -14,10 +14,13 @@ std::string describe_fit(const Comparison& mismatch) {
   if (!fit) return "";
   if (max_abs(mismatch.got->value) == 0) return "\nIt is zero throughout.";
   if (mismatch.got->value.data.size() == 1) {
-    return fmt::format("\nThe best-fit factor is {:.4g} with no residual, but it changes from case to case.", fit->factor);
+    return fmt::format(
+        "\nThe best-fit factor is {:.4g} with no residual, but it changes from case to case.",
+        fit->factor);
   }
-  return fmt::format("\nThe best-fit factor is {:.4g}, and leaves a residual of {:.3g}% of its size.",
-                     fit->factor, 100 * fit->residual / max_abs(mismatch.expected->value));
+  return fmt::format(
+      "\nThe best-fit factor is {:.4g}, and leaves a residual of {:.3g}% of its size.", fit->factor,
+      100 * fit->residual / max_abs(mismatch.expected->value));
 }
 
 // Says what the experiments did show.
@@ -35,7 +38,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
     // A size, such as a chunk's, can be large enough to take the fault out of play.
     Case largest = anchor.test_case();
     largest.options[name] = nearest(domain, domain.high);
-    if (domain.whole && investigation.holds_on(largest)) conditions.push_back(fmt::format("with {} = {}", name, domain.high));
+    if (domain.whole && investigation.holds_on(largest))
+      conditions.push_back(fmt::format("with {} = {}", name, domain.high));
   }
   if (!conditions.empty()) message += fmt::format("\nIt holds {}.", spoken_list(conditions));
   if (anchor.test_case().world_size() > 1 && !holds_on_one_rank(investigation)) {
@@ -43,12 +47,14 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   }
   if (is_never_averaged(anchor)) message += fmt::format("\n{}", kNeverAveraged);
   if (anchor.failure.property == "descent") {
-    message += fmt::format("\nUsual reason: a wrong custom backward, or a detach.\n{}", kStopGradientHint);
+    message +=
+        fmt::format("\nUsual reason: a wrong custom backward, or a detach.\n{}", kStopGradientHint);
   }
   return Diagnosis{.message = message};
 }
 
-const bool kRegistered = register_cause({.name = "unknown", .order = std::numeric_limits<int>::max(), .establish = establish});
+const bool kRegistered = register_cause(
+    {.name = "unknown", .order = std::numeric_limits<int>::max(), .establish = establish});
 
 }  // namespace
 }  // namespace rankcheck

@@ -85,7 +85,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                        capitalised(wrong_tensor_of(anchor)))};
 }
 
-const bool kRegistered = register_cause({.name = "unweighted", .order = 60, .establish = establish});
+const bool kRegistered =
+    register_cause({.name = "unweighted", .order = 60, .establish = establish});
 
 }  // namespace
 }  // namespace rankcheck

@@ -11,7 +11,9 @@ namespace {
 void bind_rank(py::module_& native) {
   py::class_<DataParallel, std::shared_ptr<DataParallel>>(native, "Model")
       .def_property_readonly("parameters", &DataParallel::parameters)
-      .def("forward", [](DataParallel& model, const at::Tensor& rows) { return model.forward(rows, /*sync=*/false); });
+      .def("forward", [](DataParallel& model, const at::Tensor& rows) {
+        return model.forward(rows, /*sync=*/false);
+      });
   py::class_<Rank>(native, "Rank")
       .def_readonly("rank", &Rank::rank)
       .def_readonly("world_size", &Rank::world_size)
@@ -22,10 +24,12 @@ void bind_rank(py::module_& native) {
       .def_readonly("shards", &Rank::shards)
       .def_readonly("tensors", &Rank::tensors)
       .def_readonly("models", &Rank::models)
-      .def_property_readonly("case_dtype", [](const Rank& rank) { return scalar_type_of(rank.test_case->dtype); })
+      .def_property_readonly("case_dtype",
+                             [](const Rank& rank) { return scalar_type_of(rank.test_case->dtype); })
       .def_property_readonly("dims", [](const Rank& rank) { return rank.test_case->dims; })
       .def_property_readonly("options", [](const Rank& rank) { return rank.test_case->options; })
-      .def_property_readonly("group_size", [](const Rank& rank) { return rank.test_case->group_size; });
+      .def_property_readonly("group_size",
+                             [](const Rank& rank) { return rank.test_case->group_size; });
 }
 
 }  // namespace
@@ -37,7 +41,10 @@ PYBIND11_MODULE(_native, native) {
   native.def("make_group", make_group);
   native.def("world_group", [] { return world_group(); });
   native.def("expose", expose);
-  native.def("main",
-             [](const std::vector<std::string>& arguments) { return run_command_line(arguments, python::load_subjects); },
-             py::call_guard<py::gil_scoped_release>());
+  native.def(
+      "main",
+      [](const std::vector<std::string>& arguments) {
+        return run_command_line(arguments, python::load_subjects);
+      },
+      py::call_guard<py::gil_scoped_release>());
 }

@@ -19,7 +19,10 @@ py::object borrowed(const Rank& rank) {
 class PythonHost final : public RankHost {
  public:
   explicit PythonHost(const Rank& rank)
-      : host_(with_python([&] { return keep(py::module_::import("rankcheck._host").attr("Host")(rank.rank, rank.world_size)); })) {}
+      : host_(with_python([&] {
+          return keep(
+              py::module_::import("rankcheck._host").attr("Host")(rank.rank, rank.world_size));
+        })) {}
 
   void seed(std::uint32_t value) override {
     with_python([&] { host_->attr("seed")(value); });
@@ -49,18 +52,24 @@ class PythonInstance final : public Instance {
   explicit PythonInstance(Handle instance) : instance_(std::move(instance)) {}
 
   NamedTensors step(const Rank& rank) override {
-    return with_python([&] { return instance_->attr("step")(borrowed(rank)).cast<NamedTensors>(); });
+    return with_python(
+        [&] { return instance_->attr("step")(borrowed(rank)).cast<NamedTensors>(); });
   }
 
   State state() override {
     return with_python([&] {
-      const auto list = [&](const char* name) { return instance_->attr(name)().cast<NamedTensors>(); };
-      return State{.parameters = list("parameters"), .buffers = list("buffers"), .synced_parameters = list("synced_parameters")};
+      const auto list = [&](const char* name) {
+        return instance_->attr(name)().cast<NamedTensors>();
+      };
+      return State{.parameters = list("parameters"),
+                   .buffers = list("buffers"),
+                   .synced_parameters = list("synced_parameters")};
     });
   }
 
   // From Python, so that an exception in a custom backward keeps its traceback.
-  void backward(const std::vector<at::Tensor>& roots, const std::vector<at::Tensor>& gradients) override {
+  void backward(const std::vector<at::Tensor>& roots,
+                const std::vector<at::Tensor>& gradients) override {
     with_python([&] { py::module_::import("torch.autograd").attr("backward")(roots, gradients); });
   }
 
@@ -111,15 +120,20 @@ void rethrow(const py::error_already_set& error) {
 }
 
 Factory factory_of(const py::object& implementation) {
-  return {.build = [kept = keep(implementation)](const Rank& rank) {
-            return with_python([&] { return std::make_shared<PythonInstance>(keep(kept->attr("build")(borrowed(rank)))); });
+  return {
+      .build =
+          [kept = keep(implementation)](const Rank& rank) {
+            return with_python([&] {
+              return std::make_shared<PythonInstance>(keep(kept->attr("build")(borrowed(rank))));
+            });
           },
-          .stateful = implementation.attr("stateful").cast<bool>(),
-          .host = [](const Rank& rank) {
+      .stateful = implementation.attr("stateful").cast<bool>(),
+      .host =
+          [](const Rank& rank) {
             keep_thread_state();
             return std::make_shared<PythonHost>(rank);
           },
-          .fork = fork_interpreter};
+      .fork = fork_interpreter};
 }
 
 }  // namespace rankcheck::python

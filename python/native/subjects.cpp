@@ -16,7 +16,9 @@ Value field(const py::handle& object, const char* name) {
 }
 
 Domain domain_of(const py::handle& domain) {
-  return {.listed = field<std::vector<Option>>(domain, "listed"), .low = field<double>(domain, "low"), .high = field<double>(domain, "high")};
+  return {.listed = field<std::vector<Option>>(domain, "listed"),
+          .low = field<double>(domain, "low"),
+          .high = field<double>(domain, "high")};
 }
 
 std::map<std::string, Domain> domains_of(const py::dict& domains) {
@@ -29,12 +31,16 @@ Input input_of(const std::string& name, const py::handle& input) {
   const auto kind = field<std::string>(input, "kind");
   const auto dims = field<std::vector<Extent>>(input, "dims");
   const py::object given = input.attr("domain");
-  const std::optional<Domain> domain = given.is_none() ? std::nullopt : std::optional(domain_of(given));
-  if (kind == "rows") return rows(name, dims, {.unit = field<bool>(input, "unit"), .grad = field<bool>(input, "grad")});
+  const std::optional<Domain> domain =
+      given.is_none() ? std::nullopt : std::optional(domain_of(given));
+  if (kind == "rows")
+    return rows(name, dims,
+                {.unit = field<bool>(input, "unit"), .grad = field<bool>(input, "grad")});
   if (kind == "shared") return shared(name, dims, domain, field<bool>(input, "grad"));
   if (kind == "labels") return labels(name, field<Extent>(input, "classes"));
   if (kind == "tokens") {
-    return tokens(name, dims.front(), field<Extent>(input, "classes"), field<std::optional<std::int64_t>>(input, "pad"));
+    return tokens(name, dims.front(), field<Extent>(input, "classes"),
+                  field<std::optional<std::int64_t>>(input, "pad"));
   }
   return domain ? choice(name, *domain) : module(name);
 }
@@ -59,7 +65,8 @@ Declaration declaration_of(const py::handle& declared) {
     try {
       declaration.dtypes.push_back(parse_dtype(dtype));
     } catch (const UsageError& error) {
-      throw UsageError(fmt::format("{}: dtypes: {}", field<std::string>(declared, "name"), error.what()));
+      throw UsageError(
+          fmt::format("{}: dtypes: {}", field<std::string>(declared, "name"), error.what()));
     }
   }
   return declaration;
@@ -69,19 +76,23 @@ Declaration declaration_of(const py::handle& declared) {
 py::object interface_of(const Plan& plan) {
   std::vector<std::string> inputs;
   std::ranges::transform(plan.signature().inputs, std::back_inserter(inputs), &Input::name);
-  return py::module_::import("rankcheck._binding").attr("Interface")(
-      inputs, keys_of(plan.declared.dims), keys_of(plan.declared.options), plan.signature().layer_arguments);
+  return py::module_::import("rankcheck._binding")
+      .attr("Interface")(inputs, keys_of(plan.declared.dims), keys_of(plan.declared.options),
+                         plan.signature().layer_arguments);
 }
 
 Subject subject_of(const py::handle& declared) {
-  Subject subject{.name = field<std::string>(declared, "name"), .declaration = declaration_of(declared)};
-  const py::tuple both = py::module_::import("rankcheck._implementation")
-                             .attr("subject_and_reference")(declared, interface_of(make_plan(subject, {})));
+  Subject subject{.name = field<std::string>(declared, "name"),
+                  .declaration = declaration_of(declared)};
+  const py::tuple both =
+      py::module_::import("rankcheck._implementation")
+          .attr("subject_and_reference")(declared, interface_of(make_plan(subject, {})));
   subject.factory = factory_of(both[0]);
   subject.declaration.fixed_rows = field<bool>(both[0], "fixes_rows");
   if (both[1].is_none()) return subject;
   subject.declaration.reference = factory_of(both[1]);
-  subject.declaration.fixed_rows = subject.declaration.fixed_rows || field<bool>(both[1], "fixes_rows");
+  subject.declaration.fixed_rows =
+      subject.declaration.fixed_rows || field<bool>(both[1], "fixes_rows");
   return subject;
 }
 
@@ -90,7 +101,8 @@ Subject subject_of(const py::handle& declared) {
 std::vector<Subject> load_subjects(const std::string& target) {
   return with_python([&] {
     std::vector<Subject> subjects;
-    for (const py::handle declared : py::module_::import("rankcheck._loader").attr("load")(py::bytes(target))) {
+    for (const py::handle declared :
+         py::module_::import("rankcheck._loader").attr("load")(py::bytes(target))) {
       subjects.push_back(subject_of(declared));
     }
     return subjects;

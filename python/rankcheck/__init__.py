@@ -8,4 +8,14 @@ from rankcheck._errors import UsageError
 from rankcheck._expose import expose
 from rankcheck._inputs import choice, labels, module, rows, shared, tokens
 
-__all__ = ["UsageError", "choice", "expose", "labels", "module", "rows", "shared", "subject", "tokens"]
+__all__ = [
+    "UsageError",
+    "choice",
+    "expose",
+    "labels",
+    "module",
+    "rows",
+    "shared",
+    "subject",
+    "tokens",
+]

@@ -48,13 +48,17 @@ class Parameters:
             return False
         return True
 
-    def require_inputs(self, inputs: Sequence[str], variants: Collection[str], extras: Collection[str] = ()) -> None:
+    def require_inputs(
+        self, inputs: Sequence[str], variants: Collection[str], extras: Collection[str] = ()
+    ) -> None:
         keywords = [*variants, *extras]
         if self.accepts(inputs, keywords):
             return
         for name in variants:
             if not self.among([name]) and not self.takes_any_keyword():
-                raise UsageError(f"variants names {name}, but {self._what} has no such parameter; add it")
+                raise UsageError(
+                    f"variants names {name}, but {self._what} has no such parameter; add it"
+                )
         raise UsageError(
             f"{self._what} has the signature {self._plain()}, but is given the inputs "
             f"({', '.join(inputs)}) by position; write it as ({', '.join([*inputs, *keywords])})"

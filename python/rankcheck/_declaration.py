@@ -101,11 +101,19 @@ def subject(
 
     def register(decorated: _Decorated) -> _Decorated:
         if not callable(decorated):
-            raise UsageError(f"subject is applied to {decorated!r:.80}; it takes a function or a class")
+            raise UsageError(
+                f"subject is applied to {decorated!r:.80}; it takes a function or a class"
+            )
         for variant in combinations:
             full_name = _unique(_name_of(decorated, name, variant), decorated)
             declared.append(
-                replace(common, name=full_name, callable=decorated, variant=variant, module=_importing_module())
+                replace(
+                    common,
+                    name=full_name,
+                    callable=decorated,
+                    variant=variant,
+                    module=_importing_module(),
+                )
             )
         return decorated
 
@@ -121,7 +129,9 @@ def _reject_unknown(keywords: Mapping[str, object]) -> None:
 
 
 def _name_of(decorated: object, name: str | None, variant: Mapping[str, object]) -> str:
-    base = name or getattr(getattr(decorated, "func", decorated), "__name__", type(decorated).__name__)
+    base = name or getattr(
+        getattr(decorated, "func", decorated), "__name__", type(decorated).__name__
+    )
     values = ",".join(f"{keyword}={as_option(value)}" for keyword, value in variant.items())
     return f"{base}[{values}]" if values else str(base)
 

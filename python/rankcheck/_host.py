@@ -67,7 +67,9 @@ class Host:
         frame = inspect.currentframe()
         while frame is not None and frame.f_code.co_name != "<module>":
             path = frame.f_code.co_filename
-            if not path.startswith((_TORCH_FOLDER, PACKAGE_FOLDER)) and not path.endswith("contextlib.py"):
+            if not path.startswith((_TORCH_FOLDER, PACKAGE_FOLDER)) and not path.endswith(
+                "contextlib.py"
+            ):
                 places.append(f"{os.path.basename(path)}:{frame.f_lineno}")
             frame = frame.f_back
         if len(places) > 1:

@@ -50,18 +50,25 @@ class Implementation:
         if not owners or owners[0] is torch.nn.Module:
             raise UsageError(f"{whose} class has no {method} method; add one that takes the inputs")
         is_static = isinstance(vars(owners[0])[method], staticmethod | classmethod)
-        call = Parameters(f"{whose} {method}", getattr(self.callable, method), is_method=not is_static)
+        call = Parameters(
+            f"{whose} {method}", getattr(self.callable, method), is_method=not is_static
+        )
         constructor = Parameters(f"{whose} constructor", self.callable)
         variants = [
             name
             for name in self.variant
-            if constructor.among([name]) or (constructor.takes_any_keyword() and not call.among([name]))
+            if constructor.among([name])
+            or (constructor.takes_any_keyword() and not call.among([name]))
         ]
         available = [*RANK_FACTS, *self.interface.dims, *self.interface.options]
         constructor.require_only(available, variants)
         self.constructor_names = list({*constructor.among(available), *variants})
         # An option that the constructor has taken need not be a parameter of the call too.
-        others = [name for name in self.call_inputs if name not in constructor.among(self.interface.options)]
+        others = [
+            name
+            for name in self.call_inputs
+            if name not in constructor.among(self.interface.options)
+        ]
         if not call.among(set(self.call_inputs) - set(others)) and call.accepts(others, ()):
             self.call_inputs = others
         self._bind_call(call)
@@ -86,8 +93,12 @@ class Implementation:
         models = _models.build_models(self.declared.inputs, rank, arguments, in_ddp=in_ddp)
         call = self.callable
         if self.interface.layer_arguments:
-            arguments["group"] = _torch_hooks.layer_group(rank.rank, rank.group_size) if in_ddp else None
-            call = call(*(arguments[name] for name in self.interface.layer_arguments), **self.variant)
+            arguments["group"] = (
+                _torch_hooks.layer_group(rank.rank, rank.group_size) if in_ddp else None
+            )
+            call = call(
+                *(arguments[name] for name in self.interface.layer_arguments), **self.variant
+            )
             if not isinstance(call, torch.nn.Module):
                 raise UsageError(f"it returns a {type(call).__name__}; return an nn.Module")
         elif self.stateful:
@@ -114,7 +125,11 @@ class Instance:
         self._arguments = arguments
         declared_inputs = implementation.declared.inputs
         # The engine holds the parameters of a family's own models.
-        self._models = {name: _models.unwrapped(model) for name, model in models.items() if name in declared_inputs}
+        self._models = {
+            name: _models.unwrapped(model)
+            for name, model in models.items()
+            if name in declared_inputs
+        }
 
     def step(self, rank: Rank) -> NamedTensors:
         implementation = self._implementation
@@ -130,11 +145,15 @@ class Instance:
         )
 
     def parameters(self) -> NamedTensors:
-        return list(self._call.named_parameters()) if isinstance(self._call, torch.nn.Module) else []
+        return (
+            list(self._call.named_parameters()) if isinstance(self._call, torch.nn.Module) else []
+        )
 
     def buffers(self) -> NamedTensors:
         own = list(self._call.named_buffers()) if isinstance(self._call, torch.nn.Module) else []
-        return own + [each for name, model in self._models.items() for each in model.named_buffers(name)]
+        return own + [
+            each for name, model in self._models.items() for each in model.named_buffers(name)
+        ]
 
     def synced_parameters(self) -> NamedTensors:
         """Frozen ones are left out: they are equal everywhere, and may be large."""
@@ -146,7 +165,9 @@ class Instance:
         ]
 
 
-def subject_and_reference(declared: Declared, interface: Interface) -> tuple[Implementation, Implementation | None]:
+def subject_and_reference(
+    declared: Declared, interface: Interface
+) -> tuple[Implementation, Implementation | None]:
     try:
         _models.check_factories(declared.inputs, interface)
         subject = Implementation(declared, interface, is_reference=False)
@@ -173,4 +194,6 @@ def _as_tensor(term: object) -> torch.Tensor:
         return term
     if is_number(term):
         return torch.tensor(term, dtype=torch.float64)
-    raise UsageError(f"it returns a {type(term).__name__}; return a tensor, or a dict or tuple of them")
+    raise UsageError(
+        f"it returns a {type(term).__name__}; return a tensor, or a dict or tuple of them"
+    )

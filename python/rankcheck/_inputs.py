@@ -90,7 +90,9 @@ def shared(
 
     Without bounds, a scalar lies between 0.5 and 2, and a tensor with dims is Gaussian.
     """
-    extents = tuple(_extent("shared", dim, 'shared("d") or shared(low=1, high=100)') for dim in dims)
+    extents = tuple(
+        _extent("shared", dim, 'shared("d") or shared(low=1, high=100)') for dim in dims
+    )
     domain = None
     if low is not None or high is not None:
         if low is None or high is None or not (is_number(low) and is_number(high)):
@@ -126,11 +128,11 @@ def choice(*values: object) -> Input:
         raise UsageError("choice() takes its values one by one, as in choice(1, 2, 4)")
     options = tuple(as_option(value) for value in values)
     objects: dict[Option, object] = {
-        label: value
-        for label, value in zip(options, values, strict=True)
-        if isinstance(label, str)
+        label: value for label, value in zip(options, values, strict=True) if isinstance(label, str)
     }
-    if any(objects.get(label, value) != value for label, value in zip(options, values, strict=True)):
+    if any(
+        objects.get(label, value) != value for label, value in zip(options, values, strict=True)
+    ):
         raise UsageError("choice() is given different values with one name; pass strings instead")
     return Input("choice", domain=Domain(listed=options), objects=objects)
 

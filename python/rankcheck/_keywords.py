@@ -77,7 +77,9 @@ def domains(keyword: str, value: object) -> dict[str, Domain]:
 
 
 def world_sizes(value: Any) -> list[int]:
-    sizes = range(value[0], value[1] + 1) if _is_pair(value) and all(map(is_whole, value)) else value
+    sizes = (
+        range(value[0], value[1] + 1) if _is_pair(value) and all(map(is_whole, value)) else value
+    )
     if isinstance(sizes, range) and not _is_list(sizes):
         raise mistake("world_sizes", value)
     return [int(size) for size in _as_list("world_sizes", sizes, is_whole)]

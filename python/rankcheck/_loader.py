@@ -29,7 +29,9 @@ def load(encoded_target: bytes) -> list[Declared]:
         lines += traceback.format_exception_only(error)
         raise UsageError(f"cannot import {target}; mend this:\n{''.join(lines).rstrip()}") from None
     members = {id(member) for member in vars(module).values()}
-    return [each for each in declared if each.module == module.__name__ or id(each.callable) in members]
+    return [
+        each for each in declared if each.module == module.__name__ or id(each.callable) in members
+    ]
 
 
 def _import_name(name: str) -> ModuleType:

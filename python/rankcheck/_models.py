@@ -64,13 +64,17 @@ def unwrapped(model: torch.nn.Module) -> torch.nn.Module:
 
 
 @functools.lru_cache(maxsize=4)
-def _template(factory: Callable[..., Any], seed: int, keywords: tuple[tuple[str, Any], ...]) -> torch.nn.Module:
+def _template(
+    factory: Callable[..., Any], seed: int, keywords: tuple[tuple[str, Any], ...]
+) -> torch.nn.Module:
     """Built once, since it may be loaded from disk; and from a fixed seed, so that cases repeat."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         model = factory(**dict(keywords))
     if not isinstance(model, torch.nn.Module):
-        raise UsageError(f"the factory in module() returns a {type(model).__name__}; return an nn.Module")
+        raise UsageError(
+            f"the factory in module() returns a {type(model).__name__}; return an nn.Module"
+        )
     return unwrapped(model)
 
 
@@ -79,4 +83,6 @@ def _in_ddp(model: torch.nn.Module, options: Mapping[str, Any]) -> torch.nn.Modu
         return model  # DDP refuses a frozen model, such as a teacher.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # Newer versions rename broadcast_buffers.
-        return DistributedDataParallel(model, **{"broadcast_buffers": False, "init_sync": False, **options})
+        return DistributedDataParallel(
+            model, **{"broadcast_buffers": False, "init_sync": False, **options}
+        )

@@ -21,7 +21,12 @@ _c10d: Any = dist.distributed_c10d
 _groups: dict[str, dist.ProcessGroup] = {}
 _whole_world_groups: list[dist.ProcessGroup] = []
 
-for _hook in ("_world", "_new_process_group_helper", "_process_group_name", "_register_process_group"):
+for _hook in (
+    "_world",
+    "_new_process_group_helper",
+    "_process_group_name",
+    "_register_process_group",
+):
     if not hasattr(_c10d, _hook):
         raise UsageError(
             f"PyTorch {torch.__version__} has no torch.distributed.distributed_c10d.{_hook}, which "
@@ -100,7 +105,13 @@ def _next_group_name(ranks: list[int], use_hashed_name: bool) -> str:
 
 
 def _new_group(
-    _size: int, group_rank: int | None, members: list[int], _backend: str, store: dist.Store, name: str, **_options: object
+    _size: int,
+    group_rank: int | None,
+    members: list[int],
+    _backend: str,
+    store: dist.Store,
+    name: str,
+    **_options: object,
 ) -> tuple[object, dist.Store | None]:
     """Whatever backend is asked for, the group is the simulator's."""
     if group_rank is None:

@@ -74,7 +74,11 @@ class CentredDistillation(nn.Module):
         return loss
 
 
-@rankcheck.subject(inputs={"anchor": rows("d", unit=True), "positive": rows("d", unit=True)}, variants=TWINS, min_rows=2)
+@rankcheck.subject(
+    inputs={"anchor": rows("d", unit=True), "positive": rows("d", unit=True)},
+    variants=TWINS,
+    min_rows=2,
+)
 def hardest_negative(anchor, positive, broken):
     """A hinge on a maximum. The twin's gather carries no gradient to other ranks."""
     scores = anchor @ (gather_without_gradient if broken else gather)(positive).T
@@ -101,7 +105,8 @@ class NormalisedClassifier(nn.Module):
 
 
 @rankcheck.subject(
-    inputs={"image": rows("d"), "text": rows("d"), "log_scale": shared(low=0, high=4)}, variants=TWINS
+    inputs={"image": rows("d"), "text": rows("d"), "log_scale": shared(low=0, high=4)},
+    variants=TWINS,
 )
 def upcast_contrast(image, text, log_scale, broken):
     """Calls .float(). The twin has every rank compute the whole loss, from a plain gather."""

@@ -1,0 +1,85 @@
+"""The tests drive the real program, in a folder of their own."""
+
+import json
+import subprocess
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PRELUDE = """\
+import os
+import torch
+import torch.distributed as dist
+import torch.distributed.nn
+from torch import nn
+import rankcheck
+from rankcheck import rows, subject
+X = {"x": rows("d")}
+def gather(x):
+    return torch.cat(dist.nn.all_gather(x))
+def spread(x):
+    return gather(x).logsumexp(0).sum()
+"""
+
+
+@dataclass
+class Outcome:
+    status: int
+    text: str
+    report: dict
+
+    def __getitem__(self, name):
+        (result,) = (each for each in self.report["subjects"] if each["name"] == name)
+        return result
+
+    def finding(self, name):
+        (finding,) = self[name]["findings"]
+        return finding
+
+    def faults(self):
+        """For each subject, its verdict; or the property and cause of each finding."""
+        return {
+            each["name"]: ", ".join(f"{f['property']} {f['cause']}" for f in each["findings"])
+            or each["verdict"]
+            for each in self.report["subjects"]
+        }
+
+
+class Program:
+    root = ROOT
+    path = ROOT / "rankcheck"
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *arguments, seed=1):
+        report = self.folder / "report.json"
+        report.unlink(missing_ok=True)
+        command = [self.path, *arguments, "--seed", seed, "--json", report]
+        done = subprocess.run(
+            list(map(str, command)),
+            cwd=self.folder,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        print(done.stdout)
+        return Outcome(
+            done.returncode, done.stdout, json.loads(report.read_text()) if report.exists() else {}
+        )
+
+    def write(self, source, name="subjects.py"):
+        path = self.folder / name
+        path.write_text(PRELUDE + textwrap.dedent(source))
+        return path
+
+    def check(self, source, *flags, cases=40):
+        return self("check", self.write(source), "--cases", cases, *flags)
+
+
+@pytest.fixture
+def program(tmp_path):
+    return Program(tmp_path)

@@ -1,0 +1,41 @@
+import subprocess
+import sys
+
+
+def test_every_correct_built_in_passes_without_a_warning(program):
+    outcome = program("check", "--strict")
+    assert outcome.status == 0
+    families = {name.split("/")[0] for name in outcome.faults()}
+    assert families == {"gather", "clip", "siglip", "simclr", "infonce", "gradcache", "syncbn"}
+    assert all(not each["coverage"]["not_tried"] for each in outcome.report["subjects"])
+
+
+def test_every_planted_fault_is_caught_with_its_cause_and_smallest_case(program):
+    script = program.root / "bench/planted_faults.py"
+    assert subprocess.run([sys.executable, script, "--seeds", "1"]).returncode == 0
+
+
+def test_the_built_ins_pass_under_autocast(program):
+    assert program("check", "--autocast", "bf16", "--cases", 40).status == 0
+
+
+def test_probing_reports_what_is_not_claimed_without_failing(program):
+    outcome = program.check(
+        """
+        @subject(inputs=X)
+        def equal_shards_only(x):
+            return spread(x)
+
+        @subject(inputs=X)
+        def any_shards(x):
+            return dist.nn.all_reduce(x.tanh().sum(0)).square().sum()
+        """,
+        "--probe",
+    )
+    assert outcome.status == 0
+    for name, holds in [("equal_shards_only", False), ("any_shards", True)]:
+        assert {each["claim"]: each["holds"] for each in outcome[name]["probes"]} == {
+            "uneven": holds,
+            "empty": holds,
+        }
+        assert "uneven shards" in outcome[name]["coverage"]["not_tried"]
