@@ -5,25 +5,26 @@ channels:
 dependencies:
   - python=3.12
   - pytorch=2.13=cpu_mkl*
-  # Toolchain
   - clangxx=22
   - clang-tools=22
   - lld=22
-  - cmake=4
-  - ninja=1
-  - ccache=4
-  # Libraries
-  - cli11=2
-  - fmt=12
-  - gtest=1.17
-  - indicators=2.3
-  - nlohmann_json=3.12
-  - pybind11=3
-  - rapidcheck=2023.4.13
   # Tests and linters
+  - gtest=1.17
   - mypy=1.20
   - pytest=9
+  - pytest-xdist=3
   - ruff=0.16
   # Libraries that the examples check
   - open-clip-torch=3.3.0
   - transformers=5
+  # With RANKCHECK_PYTHON, only the packages from here on are installed.
+  - cmake=4
+  - ninja=1
+  - ccache=4
+  - cli11=2
+  - fmt=12
+  - indicators=2.3
+  - nlohmann_json=3.12
+  - openmpi=5
+  - pybind11=3
+  - rapidcheck=2023.4.13

@@ -36,15 +36,16 @@ def is_smallest(case: dict[str, Any], planted: dict[str, Any]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("target", nargs="?", default="faulty/*")
+    parser.add_argument("--only", nargs="+", default=["faulty/*"], metavar="TARGET")
+    parser.add_argument("flags", nargs="*", help="after --, flags for rankcheck check")
     parser.add_argument("--seeds", type=int, default=20)
     arguments = parser.parse_args()
-    faults = {each["name"]: each["planted"] for each in run("list", arguments.target)}
+    faults = {each["name"]: each["planted"] for each in run("list", *arguments.only)}
     results: dict[str, list[dict[str, Any]]] = {name: [] for name in faults}
     for cases in {planted["cases"] for planted in faults.values()}:
         names = [name for name, planted in faults.items() if planted["cases"] == cases]
         for seed in range(1, arguments.seeds + 1):
-            for result in run("check", *names, "--seed", seed, "--cases", cases):
+            for result in run("check", *names, "--seed", seed, "--cases", cases, *arguments.flags):
                 results[result["name"]].append(result | {"seed": seed})
 
     print("| Fault | Property | Cause | Caught | Cases to find | Smallest case | Reached |")

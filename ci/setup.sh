@@ -30,7 +30,7 @@ create_environment() (
   conda=$(find_conda) || give_up "could not fetch micromamba; install micromamba, mamba or conda"
   echo "rankcheck: creating the environment in $prefix (once; a few minutes)"
   rm -rf "$prefix"
-  mapfile -t packages < <(sed -n '/^dependencies:/,$s/^  - //p' "$root/environment.yml")
+  mapfile -t packages < <(sed -n "/$first_package/,\$s/^  - //p" "$root/environment.yml")
   "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
     "${packages[@]}" </dev/null || give_up "could not create the environment"
   touch "$prefix/.complete"
@@ -40,14 +40,15 @@ if [[ -n ${RANKCHECK_PYTHON:-} ]]; then
   preset=installed
   RANKCHECK_PYTHON=$(command -v "$RANKCHECK_PYTHON") || give_up "RANKCHECK_PYTHON names no program"
   [[ $RANKCHECK_PYTHON == /* ]] || RANKCHECK_PYTHON=$PWD/$RANKCHECK_PYTHON
-  prefix=$(dirname "$(dirname "$RANKCHECK_PYTHON")")
+  first_package="With RANKCHECK_PYTHON"
 else
   preset=default
-  prefix=$cache/env-$(sha256sum <"$root/environment.yml" | cut -c1-12)
-  if [[ ! -e $prefix/.complete ]]; then
-    mkdir -p "$cache"
-    create_environment || exit 3
-  fi
+  first_package="^dependencies:"
+fi
+prefix=$cache/$preset-$(sha256sum <"$root/environment.yml" | cut -c1-12)
+if [[ ! -e $prefix/.complete ]]; then
+  mkdir -p "$cache"
+  create_environment || exit 3
 fi
 build=$root/build/$preset
 
@@ -58,11 +59,11 @@ build_targets() (
   export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
   log=$build.log
-  if [[ $(cat "$build/.prefix" 2>/dev/null) != "$prefix" ]]; then
+  if [[ $(cat "$build/.prefix" 2>/dev/null) != "$prefix${RANKCHECK_PYTHON:-}" ]]; then
     echo "rankcheck: building in $build (once; a few minutes)"
     rm -rf "$build"
     cmake -S "$root" --preset "$preset" >"$log" 2>&1 || { cat "$log"; give_up "CMake failed"; }
-    echo "$prefix" >"$build/.prefix"
+    echo "$prefix${RANKCHECK_PYTHON:-}" >"$build/.prefix"
   fi
   cmake --build "$build" --parallel "$(nproc)" --target "${@:-all}" >"$log" 2>&1 ||
     { tail -n 60 "$log"; give_up "the build failed; all of its output is in $log"; }

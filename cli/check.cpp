@@ -7,6 +7,7 @@
 
 #include "cli/reporter.h"
 #include "cli/targets.h"
+#include "cli/venue.h"
 #include "harness/runner/interrupt.h"
 #include "harness/text.h"
 
@@ -44,12 +45,16 @@ std::vector<Plan> make_plans(const std::vector<Subject>& subjects, const Ranges&
 }  // namespace
 
 ExitStatus run_check(const Invocation& invocation) {
+  Venue venue(invocation);
   Settings settings = invocation.settings;
   std::vector<SubjectResult> left_out;
-  const std::vector<Plan> plans = make_plans(
-      Targets(invocation.load_python).find_all(invocation.operands), settings.ranges, left_out);
+  std::vector<Plan> plans = make_plans(
+      Targets(invocation.python.load).find_all(invocation.operands), settings.ranges, left_out);
+  std::vector<Plan*> hosted;
+  std::ranges::transform(plans, std::back_inserter(hosted), [](Plan& plan) { return &plan; });
+  venue.host(hosted);
   Reporter reporter(invocation);
-  fmt::print("Seed {}, on the simulator\n", settings.seed);
+  fmt::print("Seed {}, on {}\n", settings.seed, venue.describe());
   for (const SubjectResult& result : left_out) reporter.add(result);
   const auto started = Pulse::Clock::now();
   for (auto plan = plans.begin(); plan != plans.end() && !is_interrupted(); ++plan) {

@@ -19,13 +19,18 @@ enum ExitStatus : std::uint8_t {
   kNothingChecked = 5,
 };
 
+inline const std::string kSimulator = "sim";
+
 // A parsed command line.
 struct Invocation {
   std::vector<std::string> operands;  // Targets, or case files.
   std::string target;                 // --target
   Settings settings;
   std::filesystem::path json;
-  PythonLoader load_python;
+  std::string backend = kSimulator;
+  std::string device;  // Empty for the backend's own.
+  bool share_gpus = false;
+  PythonRuntime python;
 };
 
 // Each may throw UsageError.

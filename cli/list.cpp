@@ -78,9 +78,9 @@ Json to_listing(const Plan& plan) {
 }  // namespace
 
 ExitStatus run_list(const Invocation& invocation) {
-  Targets targets(invocation.load_python);
+  Targets targets(invocation.python.load);
   const bool everything = invocation.operands.empty();
-  Json report = json_report(invocation.settings.seed, {}, false);
+  Json report = json_report(invocation.settings.seed, invocation.backend, {}, false);
   Table table;
   for (const Subject& subject :
        everything ? targets.built_ins() : targets.find_all(invocation.operands)) {

@@ -63,12 +63,6 @@ CLI::Option* add_flag_with_text(CLI::App& app, const std::string& flag, const st
       ->allow_extra_args(false);
 }
 
-void require(const std::string& what, const std::string& only, const std::string& asked) {
-  if (asked == only) return;
-  throw UsageError(
-      fmt::format("the {} '{}' is not available; this version has only '{}'", what, asked, only));
-}
-
 void add_range_flags(CLI::App& app, Ranges& ranges) {
   using Text = const std::string&;
   add_flag_with_text(
@@ -101,10 +95,11 @@ void add_flags(CLI::App& app, Invocation& invocation) {
   add_range_flags(app, settings.ranges);
   add_flag_with_text(app, "--properties", "value,gradient", "Judge only these",
                      [&](Text text) { settings.properties = parse_properties(text); });
-  add_flag_with_text(app, "--backend", "sim", "What carries the ranks' calls",
-                     [](Text text) { require("backend", "sim", text); });
-  add_flag_with_text(app, "--device", "cpu", "Where tensors live",
-                     [](Text text) { require("device", "cpu", text); });
+  app.add_option("--backend", invocation.backend, "What carries the ranks' calls (default sim)")
+      ->type_name("sim|mpi|gloo|nccl");
+  app.add_option("--device", invocation.device, "Where tensors live (default cpu)")
+      ->type_name("cpu|cuda");
+  app.add_flag("--share-gpus", invocation.share_gpus, "Let several NCCL ranks use one GPU");
   app.add_option("-j,--jobs", settings.jobs, "Worker processes (default: the cores)")
       ->check(CLI::Range(1, kMostJobs).description(""));
   add_flag_with_text(app, "--timeout", "30s", "After this long, one run of a case is a hang",
@@ -118,12 +113,12 @@ void add_flags(CLI::App& app, Invocation& invocation) {
   app.add_option("--json", invocation.json, "Write a report")->type_name("FILE");
 }
 
-int parse_and_run(const std::vector<std::string>& arguments, const PythonLoader& load_python) {
+int parse_and_run(const std::vector<std::string>& arguments, const PythonRuntime& python) {
   constexpr std::uint64_t kShortSeeds = 1'000'000;
   Invocation invocation{.settings = {.seed = std::random_device()() % kShortSeeds,
                                      .jobs = usable_cores(),
                                      .out = ".rankcheck"},
-                        .load_python = load_python};
+                        .python = python};
   CLI::App app("Holds distributed losses and layers to a single-device reference.", "rankcheck");
   app.set_version_flag("--version", "rankcheck " RANKCHECK_VERSION);
   app.require_subcommand(0, 1);
@@ -162,9 +157,9 @@ int parse_and_run(const std::vector<std::string>& arguments, const PythonLoader&
 
 }  // namespace
 
-int run_command_line(const std::vector<std::string>& arguments, const PythonLoader& load_python) {
+int run_command_line(const std::vector<std::string>& arguments, const PythonRuntime& python) {
   try {
-    return parse_and_run(arguments, load_python);
+    return parse_and_run(arguments, python);
   } catch (const UsageError& error) {
     fmt::print(stderr, "rankcheck: {}\n", printable(error.what()));
     return kMisuse;

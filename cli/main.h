@@ -11,7 +11,14 @@ namespace rankcheck {
 // Returns the subjects of a Python file or module. Throws UsageError.
 using PythonLoader = std::function<std::vector<Subject>(const std::string& target)>;
 
+// What the program needs of Python. All but `load` are empty in the native program.
+struct PythonRuntime {
+  PythonLoader load;
+  std::function<int()> fork;
+  std::function<void(const std::string& backend)> prepare_rank;
+};
+
 // The whole program, given its arguments without its own name. Returns the exit status.
-int run_command_line(const std::vector<std::string>& arguments, const PythonLoader& load_python);
+int run_command_line(const std::vector<std::string>& arguments, const PythonRuntime& python);
 
 }  // namespace rankcheck

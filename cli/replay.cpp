@@ -5,6 +5,7 @@
 
 #include "cli/reporter.h"
 #include "cli/targets.h"
+#include "cli/venue.h"
 #include "harness/case/completion.h"
 #include "harness/case/file.h"
 #include "harness/runner/interrupt.h"
@@ -64,8 +65,24 @@ void assign(const fs::path& path, const CaseFile& file, const Subject& subject, 
   assignment->cases.push_back({.path = path, .test_case = test_case});
 }
 
+void host(std::deque<Assignment>& assignments, Venue& venue) {
+  std::vector<Plan*> plans;
+  int largest_world = 0;
+  for (Assignment& assignment : assignments) {
+    plans.push_back(&assignment.plan);
+    // A file may hold what its subject does not claim, and must still be able to shrink.
+    for (const StoredCase& stored : assignment.cases) {
+      assignment.plan.space.admit(stored.test_case);
+      assignment.plan.declared.admit(stored.test_case);
+      largest_world = std::max(largest_world, stored.test_case.world_size());
+    }
+  }
+  venue.host(plans, largest_world);
+}
+
 ExitStatus run_files(const Invocation& invocation, bool shrink) {
-  Targets targets(invocation.load_python);
+  Venue venue(invocation);
+  Targets targets(invocation.python.load);
   if (!invocation.target.empty()) targets.find(invocation.target);
   std::deque<Assignment> assignments;
   std::vector<std::string> refusals;
@@ -81,15 +98,11 @@ ExitStatus run_files(const Invocation& invocation, bool shrink) {
       refusals.push_back(context + error.what());
     }
   }
+  host(assignments, venue);
   Reporter reporter(invocation);
   for (const std::string& refusal : refusals) reporter.refuse(refusal);
   for (Assignment& assignment : assignments) {
     if (is_interrupted()) break;
-    // A file may hold what its subject does not claim, and must still be able to shrink.
-    for (const StoredCase& stored : assignment.cases) {
-      assignment.plan.space.admit(stored.test_case);
-      assignment.plan.declared.admit(stored.test_case);
-    }
     Session session(assignment.plan, invocation.settings,
                     Reporter::progress_of(assignment.plan.subject.name));
     session.replay(assignment.cases, shrink);

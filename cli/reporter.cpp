@@ -67,8 +67,9 @@ void Reporter::refuse(const std::string& message) {
 
 void Reporter::write_json() const {
   if (invocation_.json.empty()) return;
-  write_whole_file(invocation_.json, readable_json(json_report(invocation_.settings.seed, results_,
-                                                               is_interrupted())));
+  write_whole_file(invocation_.json,
+                   readable_json(json_report(invocation_.settings.seed, invocation_.backend,
+                                             results_, is_interrupted())));
 }
 
 ExitStatus Reporter::finish() {

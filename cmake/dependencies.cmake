@@ -6,6 +6,8 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.12 REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(indicators REQUIRED)
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI COMPONENTS CXX)
 
 set(torch_roots "")
 if(RANKCHECK_PYTHON_SUBJECTS)
@@ -33,3 +35,25 @@ target_include_directories(rankcheck_torch SYSTEM INTERFACE
 target_compile_definitions(rankcheck_torch INTERFACE USE_DISTRIBUTED)
 target_link_libraries(rankcheck_torch INTERFACE
   "${TORCH_CPU_LIBRARY}" "${C10_LIBRARY}" Threads::Threads)
+
+# A CUDA build of PyTorch. Its kernels register themselves, so the library must be loaded although
+# nothing refers to it.
+get_filename_component(torch_libraries "${TORCH_CPU_LIBRARY}" DIRECTORY)
+if(EXISTS "${torch_libraries}/libtorch_cuda.so")
+  target_link_libraries(rankcheck_torch INTERFACE "-Wl,--push-state,--no-as-needed"
+    "${torch_libraries}/libtorch_cuda.so" "${torch_libraries}/libc10_cuda.so" "-Wl,--pop-state")
+  file(GLOB wheel_headers "${torch_libraries}/../../nvidia/*/include")
+  set(cuda_hints ${wheel_headers} "${torch_libraries}/../targets/x86_64-linux/include"
+    "${TORCH_INCLUDE_DIR}" "$ENV{CUDA_HOME}/include" /usr/local/cuda/include)
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${cuda_hints})
+  find_path(CUDA_RUNTIME_INCLUDE_DIR cuda_runtime.h HINTS ${cuda_hints})
+  find_path(CUDA_CRT_INCLUDE_DIR crt/host_defines.h HINTS ${cuda_hints})
+  if(NCCL_INCLUDE_DIR AND CUDA_RUNTIME_INCLUDE_DIR AND CUDA_CRT_INCLUDE_DIR)
+    add_library(rankcheck_nccl INTERFACE)
+    target_compile_definitions(rankcheck_nccl INTERFACE USE_C10D_NCCL)
+    target_include_directories(rankcheck_nccl SYSTEM INTERFACE
+      "${NCCL_INCLUDE_DIR}" "${CUDA_RUNTIME_INCLUDE_DIR}" ${wheel_headers} "${CUDA_CRT_INCLUDE_DIR}")
+  else()
+    message(WARNING "The headers of CUDA or NCCL are missing, so --backend nccl is left out.")
+  endif()
+endif()

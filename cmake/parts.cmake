@@ -22,7 +22,8 @@ add_library(TENSORS_header OBJECT "${PROJECT_BINARY_DIR}/empty.cpp")
 target_link_libraries(TENSORS_header PUBLIC rankcheck_options rankcheck_torch)
 target_precompile_headers(TENSORS_header PRIVATE
   <ATen/ATen.h> <torch/csrc/autograd/custom_function.h>
-  <torch/csrc/distributed/c10d/ProcessGroup.hpp> <fmt/format.h> <fmt/ranges.h>)
+  <torch/csrc/distributed/c10d/ProcessGroup.hpp> <fmt/format.h> <fmt/ranges.h>
+  <nlohmann/json.hpp>)
 
 function(rankcheck_part name kind)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})

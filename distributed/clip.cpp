@@ -14,7 +14,7 @@ at::Tensor gather_spliced_times_world(const at::Tensor& own_rows, const Shards& 
 }  // namespace
 
 at::Tensor local_clip(const Rank& rank, const ContrastParts& parts) {
-  const Shards shards = exchange_row_counts(rank.world, rank.rows);
+  const Shards shards = shards_of(rank);
   const auto one_way = [&](const std::string& from, const std::string& to) {
     return local_infonce(rank.tensor(from), rank.tensor(to), rank.tensor("scale"), shards, 1,
                          parts);
@@ -24,11 +24,11 @@ at::Tensor local_clip(const Rank& rank, const ContrastParts& parts) {
 }
 
 at::Tensor global_clip(const Rank& rank, const Gather& gather) {
-  const Shards shards = exchange_row_counts(rank.world, rank.rows);
+  const Shards shards = shards_of(rank);
   const at::Tensor images = widened(gather(rank.tensor("image"), shards));
   const at::Tensor texts = widened(gather(rank.tensor("text"), shards));
   const at::Tensor logits = rank.tensor("scale") * images.mm(texts.t());
-  const at::Tensor labels = at::arange(shards.total());
+  const at::Tensor labels = shards.indices(shards.total());
   return (at::cross_entropy_loss(logits, labels) + at::cross_entropy_loss(logits.t(), labels)) / 2;
 }
 

@@ -28,10 +28,12 @@ Shards Shards::times(std::int64_t factor) const {
   return scaled;
 }
 
-Shards exchange_row_counts(const Group& group, std::int64_t own_rows) {
-  const at::Tensor counts = stack_over_ranks(group, at::scalar_tensor(own_rows, at::kLong));
+Shards exchange_row_counts(const Group& group, std::int64_t own_rows, at::Device device) {
+  const at::Tensor counts =
+      stack_over_ranks(group, at::scalar_tensor(own_rows, at::device(device).dtype(at::kLong)))
+          .cpu();
   const auto* first = counts.const_data_ptr<std::int64_t>();
-  return {.group = group, .rows = {first, first + counts.numel()}};
+  return {.group = group, .rows = {first, first + counts.numel()}, .device = device};
 }
 
 at::Tensor sum_over_ranks(const Group& group, const at::Tensor& tensor) {

@@ -15,12 +15,17 @@ using Tensors = std::vector<at::Tensor>;
 struct Shards {
   Group group;
   std::vector<std::int64_t> rows;
+  at::Device device = at::kCPU;
 
   [[nodiscard]] int rank() const { return group->getRank(); }
   [[nodiscard]] int ranks() const { return group->getSize(); }
   [[nodiscard]] std::int64_t own() const { return rows[rank()]; }
   [[nodiscard]] std::int64_t offset() const;
   [[nodiscard]] std::int64_t total() const;
+  // 0 to count - 1, on the device.
+  [[nodiscard]] at::Tensor indices(std::int64_t count) const {
+    return at::arange(count, at::device(device).dtype(at::kLong));
+  }
   // With `factor` rows for each of these.
   [[nodiscard]] Shards times(std::int64_t factor) const;
   [[nodiscard]] at::Tensor own_part(const at::Tensor& all_rows) const {
@@ -28,7 +33,11 @@ struct Shards {
   }
 };
 
-Shards exchange_row_counts(const Group& group, std::int64_t own_rows);
+Shards exchange_row_counts(const Group& group, std::int64_t own_rows, at::Device device);
+
+inline Shards shards_of(const Rank& rank) {
+  return exchange_row_counts(rank.world, rank.rows, rank.device);
+}
 
 at::Tensor sum_over_ranks(const Group& group, const at::Tensor& tensor);
 // The sum of all ranks' pieces for this rank. They must be contiguous.

@@ -37,7 +37,7 @@ at::Tensor gather_spliced(const at::Tensor& own_rows, const Shards& shards) {
 
 Factory gather_subject(Gather gather) {
   return stateless([gather = std::move(gather)](const Rank& rank) {
-    return gather(rank.tensor("x"), exchange_row_counts(rank.world, rank.rows));
+    return gather(rank.tensor("x"), shards_of(rank));
   });
 }
 

@@ -1,6 +1,6 @@
 #include "distributed/gradcache.h"
 
-#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
 
 #include <utility>
 
@@ -21,9 +21,10 @@ FirstPass embed_without_graph(DataParallel& tower, const at::Tensor& rows,
   FirstPass pass;
   Tensors embeddings;
   for (const at::Tensor& chunk : rows.split(chunk_size)) {
-    pass.chunks.push_back({.rows = chunk,
-                           .random_state = at::detail::getDefaultCPUGenerator().get_state(),
-                           .first_row = std::ssize(embeddings) * chunk_size});
+    pass.chunks.push_back(
+        {.rows = chunk,
+         .random_state = at::globalContext().defaultGenerator(rows.device()).get_state(),
+         .first_row = std::ssize(embeddings) * chunk_size});
     embeddings.push_back(tower.forward(chunk));
   }
   pass.chunks.back().is_last = true;
@@ -39,8 +40,8 @@ at::Tensor gradcache_step(const Rank& rank, const GradCacheParts& parts) {
   const FirstPass documents =
       embed_without_graph(document_tower, rank.tensor("documents"), chunk_size);
 
-  const at::Tensor loss = parts.loss(rank, queries.embeddings, documents.embeddings,
-                                     exchange_row_counts(rank.world, rank.rows));
+  const at::Tensor loss =
+      parts.loss(rank, queries.embeddings, documents.embeddings, shards_of(rank));
   loss.backward();
 
   const auto second_pass = [&](DataParallel& tower, const FirstPass& first,
@@ -60,7 +61,7 @@ at::Tensor gradcache_step(const Rank& rank, const GradCacheParts& parts) {
 }  // namespace
 
 void restore_random_state(const Chunk& chunk) {
-  at::Generator generator = at::detail::getDefaultCPUGenerator();
+  at::Generator generator = at::globalContext().defaultGenerator(chunk.rows.device());
   generator.set_state(chunk.random_state);
 }
 

@@ -9,7 +9,7 @@ at::Tensor share_of_mean(const at::Tensor& own_sum, const Shards& shards) {
 }
 
 at::Tensor positive_columns(const Shards& queries, std::int64_t k) {
-  return (at::arange(queries.own()) + queries.offset()) * k;
+  return (queries.indices(queries.own()) + queries.offset()) * k;
 }
 
 at::Tensor summed_cross_entropy(const at::Tensor& logits, const at::Tensor& labels) {
@@ -27,7 +27,7 @@ at::Tensor local_infonce(const at::Tensor& queries, const at::Tensor& documents,
 Factory infonce_subject(ContrastParts parts) {
   return stateless([parts = std::move(parts)](const Rank& rank) {
     return local_infonce(rank.tensor("queries"), rank.tensor("documents"), rank.tensor("scale"),
-                         exchange_row_counts(rank.world, rank.rows), rank.dim("k"), parts);
+                         shards_of(rank), rank.dim("k"), parts);
   });
 }
 

@@ -12,7 +12,7 @@ at::Tensor block_loss(const Rank& rank, const at::Tensor& texts,
   const at::Tensor logits =
       rank.tensor("scale") * widened(rank.tensor("image")).mm(widened(texts).t()) +
       rank.tensor("bias");
-  at::Tensor positives = at::zeros(logits.sizes(), at::kBool);
+  at::Tensor positives = at::zeros_like(logits, at::kBool);
   if (first_positive) positives.diagonal(*first_positive).fill_(true);
   return summed_sigmoid_loss(logits, positives);
 }
@@ -45,7 +45,7 @@ at::Tensor differentiable_pass(const Group& group, const at::Tensor& sent, int d
 }
 
 at::Tensor ring_siglip(const Rank& rank, const RingParts& parts) {
-  const Shards shards = exchange_row_counts(rank.world, rank.rows);
+  const Shards shards = shards_of(rank);
   const int ranks = shards.ranks();
   at::Tensor from_behind = rank.tensor("text");
   at::Tensor from_ahead = from_behind;
@@ -63,7 +63,7 @@ at::Tensor ring_siglip(const Rank& rank, const RingParts& parts) {
 }
 
 at::Tensor gathered_siglip(const Rank& rank, const Gather& gather) {
-  const Shards shards = exchange_row_counts(rank.world, rank.rows);
+  const Shards shards = shards_of(rank);
   return share_of_mean(block_loss(rank, gather(rank.tensor("text"), shards), shards.offset()),
                        shards);
 }

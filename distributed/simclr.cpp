@@ -15,11 +15,11 @@ at::Tensor logits_of(const Rank& rank, const Shards& images) {
 }
 
 at::Tensor mask_of(const at::Tensor& column_of_each_row, const Shards& images) {
-  return column_of_each_row.unsqueeze(1) == at::arange(2 * images.total());
+  return column_of_each_row.unsqueeze(1) == images.indices(2 * images.total());
 }
 
 at::Tensor labelled_simclr(const Rank& rank) {
-  const Shards images = exchange_row_counts(rank.world, rank.rows);
+  const Shards images = shards_of(rank);
   const at::Tensor logits =
       logits_of(rank, images).masked_fill(mask_of(own_columns(images), images), kLeftOut);
   return share_of_mean(summed_cross_entropy(logits, other_view_columns(images)), images.times(2));
@@ -40,7 +40,7 @@ at::Tensor masked_log_sum_exp(const at::Tensor& logits, const at::Tensor& counte
 }
 
 at::Tensor masked_simclr(const Rank& rank, const SimclrParts& parts) {
-  const Shards images = exchange_row_counts(rank.world, rank.rows);
+  const Shards images = shards_of(rank);
   const at::Tensor positives = mask_of(parts.positive(images), images);
   const at::Tensor negatives = ~(positives | mask_of(parts.itself(images), images));
   expose("pos_mask", positives);

@@ -33,7 +33,8 @@ class Layer final : public Instance {
       : call_{.momentum = rank.number("momentum"), .eps = rank.number("eps"), .group = rank.group},
         apply_(std::move(apply)) {
     const auto filled = [&](double value) {
-      return at::full({rank.dim("channels")}, value, rank.parameter_dtype);
+      return at::full({rank.dim("channels")}, value,
+                      at::device(rank.device).dtype(rank.parameter_dtype));
     };
     if (rank.flag("affine")) {
       call_.weight = filled(1).requires_grad_();
@@ -109,7 +110,7 @@ at::Tensor sync_batch_norm(const BatchNormCall& call, const BatchNormParts& part
   std::optional<Shards> counts;  // Set if the batch's own statistics are used.
   Moments moments{.mean = call.running_mean, .variance = call.running_var};
   if (call.training || !call.running_mean.defined()) {
-    counts = exchange_row_counts(call.group, values.size(1));
+    counts = exchange_row_counts(call.group, values.size(1), values.device());
     moments = parts.moments(values, *counts);
     expose("mean", moments.mean);
     expose("var", moments.variance);

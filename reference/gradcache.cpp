@@ -27,7 +27,8 @@ class Tower final : public Model {
     at::Tensor hidden =
         at::linear(rows.slice(1, 0, features_), parameters[0], parameters[1]).tanh();
     if (dropout_ > 0) {
-      const at::Tensor kept = at::rand(hidden.sizes(), at::kDouble) >= dropout_;
+      const at::Tensor kept =
+          at::rand(hidden.sizes(), hidden.options().dtype(at::kDouble)) >= dropout_;
       hidden = hidden * replayable_draw(rows, kept) / (1 - dropout_);
     }
     const at::Tensor output = at::linear(hidden, parameters[2], parameters[3]);

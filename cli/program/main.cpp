@@ -28,7 +28,7 @@ namespace {
   throw rankcheck::UsageError(fmt::format("{} needs {}: {}", target, python, std::strerror(errno)));
 #else
   throw rankcheck::UsageError(
-      fmt::format("'{}' is no built-in or library, and this build has no Python; configure it with "
+      fmt::format("{} needs Python, and this build has none; configure it with "
                   "-DRANKCHECK_PYTHON_SUBJECTS=ON",
                   target));
 #endif
@@ -38,9 +38,8 @@ namespace {
 
 int main(int count, char** words) {
   const std::span<char*> arguments = std::span(words, count).subspan(1);
-  return rankcheck::run_command_line(
-      {arguments.begin(), arguments.end()},
-      [&](const std::string& target) -> std::vector<rankcheck::Subject> {
-        hand_over_to_python(arguments, target);
-      });
+  const auto load = [&](const std::string& target) -> std::vector<rankcheck::Subject> {
+    hand_over_to_python(arguments, target);
+  };
+  return rankcheck::run_command_line({arguments.begin(), arguments.end()}, {.load = load});
 }

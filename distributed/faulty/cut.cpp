@@ -38,8 +38,7 @@ RANKCHECK_PLANT("ring_backward_wrong_way", {.family = "siglip"},
 
 // Its own reference has the same backward, so only the slope of the loss can tell.
 at::Tensor spread_with_wrong_backward(const Rank& rank) {
-  const at::Tensor all =
-      gather_by_all_reduce(rank.tensor("x"), exchange_row_counts(rank.world, rank.rows));
+  const at::Tensor all = gather_by_all_reduce(rank.tensor("x"), shards_of(rank));
   const at::Tensor squashed = all.detach().tanh();
   return with_backward(all, squashed,
                        [=](const at::Tensor& upstream) { return upstream * (1 - squashed); })

@@ -19,7 +19,7 @@ RANKCHECK_PLANT("offset_from_own_rows", {.family = "clip", .uneven = true},
 RANKCHECK_PLANT("self_mask_without_offset", {.family = "simclr"},
                 {"value", "pairs", {1, 1}, {{"d", 1}}},
                 masked_simclr_subject({.itself = [](const Shards& images) {
-                  return at::arange(2 * images.own());
+                  return images.indices(2 * images.own());
                 }}));
 
 // As if all ranks' view 1 came before any view 2.
@@ -41,7 +41,7 @@ RANKCHECK_PLANT("labels_ignore_hard_negatives", {.family = "infonce"},
 
 // A supervised loss, in which rows of one class attract.
 at::Tensor own_classes_for_all_ranks(const Rank& rank) {
-  const Shards shards = exchange_row_counts(rank.world, rank.rows);
+  const Shards shards = shards_of(rank);
   const at::Tensor own = widened(rank.tensor("embeddings"));
   const at::Tensor& classes = rank.tensor("classes");
   const at::Tensor positives = classes.unsqueeze(1) == classes.repeat({shards.ranks()});
@@ -71,8 +71,8 @@ RANKCHECK_PLANT("cached_labels_gone_stale", {.family = "clip"},
 
 at::Tensor negatives_include_itself(const Rank& rank) {
   const at::Tensor loss = masked_simclr(rank, {});
-  const Shards images = exchange_row_counts(rank.world, rank.rows);
-  expose("neg_mask", other_view_columns(images).unsqueeze(1) != at::arange(2 * images.total()));
+  const Shards images = shards_of(rank);
+  expose("neg_mask", other_view_columns(images).unsqueeze(1) != images.indices(2 * images.total()));
   return loss;
 }
 RANKCHECK_PLANT("exposed_mask_keeps_itself", {.family = "simclr"},

@@ -16,7 +16,7 @@ RANKCHECK_PLANT("gather_discarded", {.family = "clip"}, {"value", "local-only", 
                 local_clip_subject({.gather = gather_and_discard, .labels = own_labels}));
 
 at::Tensor only_texts_gathered(const Rank& rank) {
-  const Shards shards = exchange_row_counts(rank.world, rank.rows);
+  const Shards shards = shards_of(rank);
   const at::Tensor& image = rank.tensor("image");
   const at::Tensor& text = rank.tensor("text");
   const ContrastParts alone{

@@ -30,7 +30,7 @@ inline Gather gather_with_backward(Gather backward) {
 
 // The labels of a rank that is alone, moved on by `offset` rows.
 inline at::Tensor labels_from(std::int64_t offset, const Shards& shards, std::int64_t k = 1) {
-  return (at::arange(shards.own()) + offset) * k;
+  return (shards.indices(shards.own()) + offset) * k;
 }
 
 }  // namespace rankcheck::distributed

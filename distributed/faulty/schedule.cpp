@@ -27,7 +27,8 @@ at::Tensor always_training(BatchNormCall call, const Rank& /*rank*/) {
   call.training = true;
   return sync_batch_norm(call);
 }
-RANKCHECK_PLANT("collective_in_eval_mode", {.family = "syncbn"}, {"value", "unknown", {1}, {{"channels", 1}}}, batch_norm_subject(always_training));
+RANKCHECK_PLANT("collective_in_eval_mode", {.family = "syncbn"},
+                {"value", "unknown", {1}, {{"channels", 1}}}, batch_norm_subject(always_training));
 
 at::Tensor logs_on_rank_zero(const Rank& rank) {
   const at::Tensor loss = local_clip(rank);

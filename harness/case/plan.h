@@ -8,6 +8,8 @@
 
 namespace rankcheck {
 
+class RealWorld;
+
 // A subject with its family looked up and its declaration checked.
 struct Plan {
   enum class Reference : std::uint8_t { family, declared, itself };
@@ -18,6 +20,9 @@ struct Plan {
   std::map<std::string, ModelFactory> models;
   Space space;     // Within the ranges that the user asked for.
   Space declared;  // All that the subject declares, for experiments.
+
+  RealWorld* real_world = nullptr;  // Where the subject runs, if not on the simulator.
+  bool on_gpu = false;
 
   [[nodiscard]] const Signature& signature() const { return space.signature; }
   [[nodiscard]] std::string describe_reference() const;

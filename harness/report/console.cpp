@@ -40,7 +40,9 @@ std::string describe(const std::string& subject, const Finding& finding) {
   if (finding.exhibit) body += indented(draw(*finding.exhibit), 2);
   if (finding.pair_map) body += "\n" + draw(*finding.pair_map);
   if (!finding.case_file.empty())
-    body += fmt::format("\nReplay: rankcheck replay {}\n", shell_word(finding.case_file));
+    body +=
+        fmt::format("\nReplay: rankcheck replay {}{}\n", shell_word(finding.case_file),
+                    finding.only_on_backend.empty() ? "" : " --backend " + finding.only_on_backend);
   return fmt::format("FAIL {}: {} ({})\n\n{}\n", subject, finding.property, finding.cause,
                      indented(body, 2));
 }

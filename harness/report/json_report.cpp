@@ -24,6 +24,7 @@ Json to_report(const Finding& finding) {
             {"message",
              finding.detail.empty() ? finding.message : finding.message + "\n" + finding.detail},
             {"case_file", text_or_null(finding.case_file)},
+            {"only_on_backend", text_or_null(finding.only_on_backend)},
             {"case", case_to_json(finding.smallest)},
             {"original_case", case_to_json(finding.original)},
             {"cases_to_find", finding.cases_to_find}};
@@ -77,10 +78,11 @@ Json to_report(const SubjectResult& result) {
 
 }  // namespace
 
-Json json_report(std::uint64_t seed, const std::vector<SubjectResult>& results, bool interrupted) {
+Json json_report(std::uint64_t seed, const std::string& backend,
+                 const std::vector<SubjectResult>& results, bool interrupted) {
   Json json{{"format", kReportFormat},
             {"seed", seed},
-            {"backend", "sim"},
+            {"backend", backend},
             {"interrupted", interrupted},
             {"subjects", Json::array()}};
   for (const SubjectResult& result : results) json["subjects"].push_back(to_report(result));

@@ -9,6 +9,7 @@
 namespace rankcheck {
 
 // See docs/files.md.
-Json json_report(std::uint64_t seed, const std::vector<SubjectResult>& results, bool interrupted);
+Json json_report(std::uint64_t seed, const std::string& backend,
+                 const std::vector<SubjectResult>& results, bool interrupted);
 
 }  // namespace rankcheck

@@ -14,15 +14,17 @@ namespace {
 
 struct Claim {
   std::string name;
-  bool Declaration::* flag;
+  bool Space::* flag;
   bool (*is_exercised_by)(const Case&);
 };
 
-Probe probe(const Claim& claim, Subject subject, Settings settings, const Progress& progress) {
-  subject.declaration.*claim.flag = true;
+Probe probe(const Claim& claim, Plan plan, Settings settings, const Progress& progress) {
+  for (Space* space : {&plan.space, &plan.declared}) {
+    space->*claim.flag = true;
+    space->uneven = space->uneven || space->empty;
+  }
   settings.out.clear();
   settings.strict = false;
-  const Plan plan = make_plan(subject, settings.ranges);
   Session session(plan, settings, [&](const std::string&, double done) {
     progress("probing " + claim.name, done);
   });
@@ -44,11 +46,11 @@ Probe probe(const Claim& claim, Subject subject, Settings settings, const Progre
 
 std::vector<Claim> unclaimed(const Plan& plan) {
   std::vector<Claim> claims;
-  if (!plan.declared.uneven) claims.push_back({"uneven", &Declaration::uneven, is_uneven});
-  if (!plan.declared.empty) claims.push_back({"empty", &Declaration::empty, has_empty_rank});
+  if (!plan.declared.uneven) claims.push_back({"uneven", &Space::uneven, is_uneven});
+  if (!plan.declared.empty) claims.push_back({"empty", &Space::empty, has_empty_rank});
   if (!plan.declared.groups && plan.signature().is_layer()) {
     claims.push_back(
-        {"groups", &Declaration::groups, [](const Case& each) { return each.groups() > 1; }});
+        {"groups", &Space::groups, [](const Case& each) { return each.groups() > 1; }});
   }
   return claims;
 }
@@ -63,7 +65,7 @@ SubjectResult check_plan(const Plan& plan, const Settings& settings, const Progr
   }();
   if (!settings.probe || result.verdict == Verdict::error) return result;
   for (const Claim& claim : unclaimed(plan)) {
-    if (!is_interrupted()) result.probes.push_back(probe(claim, plan.subject, settings, progress));
+    if (!is_interrupted()) result.probes.push_back(probe(claim, plan, settings, progress));
   }
   return result;
 }

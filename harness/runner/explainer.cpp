@@ -1,21 +1,20 @@
 #include "harness/runner/explainer.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <stdexcept>
 
 #include "harness/oracle/property.h"
 #include "harness/search/shrinker.h"
 #include "harness/search/simplicity.h"
+#include "harness/world/real_world.h"
 
 namespace rankcheck {
 namespace {
 
-// Each one costs a time-out.
-constexpr int kMostHangsWhileShrinking = 6;
-
-bool is_hang(const Reply& reply) {
-  return reply.outcome.failure && reply.outcome.failure->cause == "hang";
-}
+// Hangs, each of which costs a time-out; and runs after which real ranks must be started anew.
+constexpr int kMostCostlyRunsWhileShrinking = 6;
 
 }  // namespace
 
@@ -38,23 +37,72 @@ void Explainer::adopt(const Case& test_case, const Failure& failure) {
   finding_.tensor = failure.tensor;
   finding_.detail = failure.detail;
   // A hang's message gives the time-out, which is shorter while shrinking.
-  if (!failure.cause.empty() && failure.cause != "hang") finding_.message = failure.message;
+  if (!failure.cause.empty() && failure.cause != "hang")
+    finding_.message = failure.message + backend_account_;
 }
 
 bool Explainer::fails_alike(const Reply& reply) const {
   return reply.outcome.failure && reply.outcome.failure->same_fault_as(failure_);
 }
 
+Reply Explainer::run(Job job, std::optional<Seconds> timeout) {
+  job.on_simulator = on_simulator_;
+  return pool_.run(job, timeout);
+}
+
+void Explainer::try_simulator() {
+  const RealWorld* world = plan_.real_world;
+  if (world == nullptr) return;
+  const Job again{.test_case = finding_.smallest, .question = question_};
+  on_simulator_ = true;
+  const std::optional<Failure> simulated = run(again).outcome.failure;
+  if (simulated && is_about_the_run(*simulated) == is_about_the_run(failure_)) {
+    finding_.cause = simulated->cause.empty() ? "unknown" : simulated->cause;
+    adopt(finding_.smallest, *simulated);
+    return;
+  }
+  on_simulator_ = false;
+  const bool can_run = world->is_fit() || world->can_restart();
+  can_repeat_ = can_run && fails_alike(run(again));
+  finding_.only_on_backend = world->backend();
+  backend_account_ =
+      can_repeat_ || !can_run
+          ? fmt::format(
+                "\nThe simulator does not show this, so the backend, {}, makes the difference.",
+                world->backend())
+          : fmt::format(
+                "\nNeither the simulator nor a second run on {} shows this. A rank may have been "
+                "killed or stopped from outside.",
+                world->backend());
+  finding_.message += backend_account_;
+}
+
+void Explainer::confirm_on_real_ranks() {
+  RealWorld* world = plan_.real_world;
+  if (!on_simulator_ || finding_.smallest == finding_.original ||
+      !(world->is_fit() || world->can_restart()))
+    return;
+  if (pool_.run({.test_case = finding_.smallest, .question = question_}).outcome.failure) {
+    finding_.message += fmt::format("\nThe case was shrunk on the simulator, and fails on {} too.",
+                                    world->backend());
+  } else {
+    finding_.smallest = finding_.original;
+    finding_.message +=
+        fmt::format("\nThe simulator's smallest case holds on {}, so this one is not shrunk.",
+                    world->backend());
+  }
+}
+
 void Explainer::find_cause() {
-  if (is_about_the_run(failure_)) return;
-  const Reply reply = pool_.run(
-      {.kind = Job::Kind::diagnose, .test_case = finding_.smallest, .question = question_});
+  if (is_about_the_run(failure_) || !can_repeat_) return;
+  const Reply reply =
+      run({.kind = Job::Kind::diagnose, .test_case = finding_.smallest, .question = question_});
   if (!reply.harness_fault.empty()) throw std::runtime_error(reply.harness_fault);
   if (reply.diagnosis && reply.outcome.failure) {
     adopt(finding_.smallest, *reply.outcome.failure);
     finding_.cause = reply.diagnosis->cause;
     finding_.factor = reply.diagnosis->factor;
-    finding_.message = reply.diagnosis->message;
+    finding_.message = reply.diagnosis->message + backend_account_;
     generic_case_ = reply.generic_case;
   } else if (!reply.outcome.failure && reply.misuse.empty() && reply.reference_problem.empty()) {
     finding_.cause = "flaky";
@@ -68,7 +116,7 @@ void Explainer::find_cause() {
 void Explainer::start_from_generic_case() {
   if (!generic_case_ || !plan_.space.contains(*generic_case_)) return;
   const std::optional<Failure> failure =
-      pool_.run({.test_case = *generic_case_, .question = question_}).outcome.failure;
+      run({.test_case = *generic_case_, .question = question_}).outcome.failure;
   if (failure && !is_about_the_run(*failure) &&
       (!failure->same_fault_as(failure_) ||
        is_simpler(plan_.space, *generic_case_, finding_.smallest))) {
@@ -87,12 +135,15 @@ Case Explainer::shrunk(Effort effort) {
        later != names.end() && failure_.step == 0; ++later) {
     job.question.properties.erase(*later);
   }
-  int hangs = 0;
+  int costly_runs = 0;
   return shrink(plan_.space, finding_.smallest, [&](const Case& proposal) {
-    if (hangs >= kMostHangsWhileShrinking) return false;
+    if (costly_runs >= kMostCostlyRunsWhileShrinking) return false;
     job.test_case = proposal;
-    const Reply reply = pool_.run(job, timeout);
-    hangs += is_hang(reply) ? 1 : 0;
+    const Reply reply = run(job, timeout);
+    const bool hung = reply.outcome.failure && reply.outcome.failure->cause == "hang";
+    const bool lost_a_rank =
+        !on_simulator_ && plan_.real_world != nullptr && !plan_.real_world->is_fit();
+    if (hung || lost_a_rank) ++costly_runs;
     if (!fails_alike(reply)) return false;
     adopt(proposal, reply.outcome.failure.value_or(failure_));
     return true;
@@ -100,23 +151,24 @@ Case Explainer::shrunk(Effort effort) {
 }
 
 void Explainer::shrink_case() {
+  if (!can_repeat_) return;
   start_from_generic_case();
   const Case start = finding_.smallest;
   const Failure failure_at_start = failure_;
   const Case smallest = shrunk(Effort::hasty);
   if (is_about_the_run(failure_) ||
-      fails_alike(pool_.run({.test_case = smallest, .question = question_})))
+      fails_alike(run({.test_case = smallest, .question = question_})))
     return;
   adopt(start, failure_at_start);
   shrunk(Effort::normal);
 }
 
 void Explainer::present() {
-  if (is_about_the_run(failure_)) return;
-  const Reply reply = pool_.run({.kind = Job::Kind::present,
-                                 .test_case = finding_.smallest,
-                                 .question = question_,
-                                 .cause = finding_.cause});
+  if (is_about_the_run(failure_) || !can_repeat_) return;
+  const Reply reply = run({.kind = Job::Kind::present,
+                           .test_case = finding_.smallest,
+                           .question = question_,
+                           .cause = finding_.cause});
   finding_.exhibit = reply.exhibit;
   finding_.pair_map = reply.pair_map;
 }

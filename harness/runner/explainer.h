@@ -11,13 +11,18 @@ class Explainer {
   Explainer(const Plan& plan, Pool& pool, const Job& failing, const Failure& failure,
             Finding& finding);
 
+  // A failure on real ranks is explained and shrunk on the simulator, if that shows it too.
+  void try_simulator();
   // Before shrinking: on a tiny symmetric case, one cause can look exactly like another.
   void find_cause();
   void shrink_case();
+  // Keeps a case that was shrunk on the simulator only if it fails on the real ranks too.
+  void confirm_on_real_ranks();
   // Adds the numbers and pictures of the smallest case.
   void present();
 
  private:
+  Reply run(Job job, std::optional<Seconds> timeout = {});
   void adopt(const Case& test_case, const Failure& failure);
   void start_from_generic_case();
   Case shrunk(Effort effort);
@@ -28,6 +33,9 @@ class Explainer {
   Question question_;
   Failure failure_;
   std::optional<Case> generic_case_;
+  bool on_simulator_ = false;
+  bool can_repeat_ = true;
+  std::string backend_account_;
   Finding& finding_;
 };
 

@@ -29,7 +29,10 @@ Reply serve_or_throw(const Plan& plan, const Job& job) {
 
 Reply serve(const Plan& plan, const Job& job) {
   try {
-    return serve_or_throw(plan, job);
+    if (!job.on_simulator) return serve_or_throw(plan, job);
+    Plan simulated = plan;
+    simulated.real_world = nullptr;
+    return serve_or_throw(simulated, job);
   } catch (const UsageError& error) {
     return {.misuse = error.what()};
   } catch (const ReferenceError& error) {

@@ -22,6 +22,7 @@ struct Job {
   Case test_case;
   Question question;
   std::string cause;
+  bool on_simulator = false;  // Even if the plan has real ranks.
 };
 
 struct Reply {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "harness/runner/interrupt.h"
+#include "harness/world/real_world.h"
 
 namespace rankcheck {
 
@@ -18,6 +19,11 @@ struct Pool::Task {
 };
 
 void Pool::assign(Task& task) {
+  if (RealWorld* world = plan_.real_world;
+      world != nullptr && !world->is_fit() && !task.job.on_simulator) {
+    idle_.clear();
+    world->restart();
+  }
   if (idle_.empty()) idle_.push_back(std::make_unique<Worker>(plan_, settings_.show_output));
   task.worker = std::move(idle_.back());
   idle_.pop_back();
@@ -53,6 +59,7 @@ void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
                         std::optional<Seconds> timeout) {
   // Bounds the replies that pile up behind one slow job.
   constexpr std::size_t kLookAhead = 256;
+  const int workers = plan_.real_world == nullptr ? settings_.jobs : 1;
   std::deque<Task> tasks;
   bool more = true;
   while (true) {
@@ -60,8 +67,7 @@ void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
     for (Task& task : tasks) {
       if (task.worker) running.push_back(&task);
     }
-    while (more && std::ssize(running) < settings_.jobs &&
-           tasks.size() < kLookAhead + settings_.jobs) {
+    while (more && std::ssize(running) < workers && tasks.size() < kLookAhead + workers) {
       std::optional<Job> job = next();
       more = job.has_value();
       if (!job) break;

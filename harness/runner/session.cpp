@@ -80,9 +80,13 @@ Finding& Session::explain(const Job& job, const Failure& failure, bool shrink) {
   Explainer explainer(plan_, pool_, job, failure, finding);
   unless_stopped([&] {
     progress_("finding the cause", 1);
+    explainer.try_simulator();
     explainer.find_cause();
     progress_("shrinking", 1);
-    if (shrink) explainer.shrink_case();
+    if (shrink) {
+      explainer.shrink_case();
+      explainer.confirm_on_real_ranks();
+    }
     explainer.present();
   });
   if (!shrink || settings_.out.empty()) return finding;

@@ -1,16 +1,15 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 
 #include "harness/runner/job.h"
 
-// Jobs and replies on a socket. Both ends are one build, so the format is private.
+// Jobs and replies on a socket.
 namespace rankcheck {
 
 // These fail, with false or an empty result, when the other end has gone.
-bool send_message(int socket, const Job& job);
-bool send_message(int socket, const Reply& reply);
+bool send_job(int socket, const Job& job);
+bool send_reply(int socket, const Reply& reply);
 std::optional<Job> receive_job(int socket);
 std::optional<Reply> receive_reply(int socket);
 

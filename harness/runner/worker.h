@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "harness/process.h"
 #include "harness/pulse.h"
 #include "harness/runner/job.h"
 
@@ -31,14 +32,12 @@ class Worker {
   [[nodiscard]] bool is_alive() const { return pid_ > 0; }
 
  private:
-  [[noreturn]] void serve_jobs(int socket, pid_t parent, bool show_output);
-  int reap();
-  [[nodiscard]] std::string last_output() const;
+  void serve_jobs(int socket);
   [[nodiscard]] Reply reply_for_death(const std::string& cause, const std::string& what) const;
 
   const Plan& plan_;
-  Pulse* pulse_;
-  int output_;  // A file in memory that holds what the current job has printed.
+  std::shared_ptr<Pulse> pulse_ = make_process_shared<Pulse>();
+  CapturedOutput output_;  // Of the current job.
   int socket_ = -1;
   pid_t pid_ = 0;
 };

@@ -19,7 +19,7 @@ using Kind = OpTraits::Kind;
 bool takes_noise(const at::Tensor& tensor) {
   return tensor.defined() &&
          (tensor.scalar_type() == at::kDouble || tensor.scalar_type() == at::kFloat) &&
-         tensor.layout() == at::kStrided && tensor.is_cpu() && tensor.numel() > 0 &&
+         tensor.layout() == at::kStrided && !tensor.is_meta() && tensor.numel() > 0 &&
          !tensor.key_set().has_any(c10::python_ks) && !tensor._is_zerotensor() &&
          !tensor.unsafeGetTensorImpl()->is_wrapped_number();
 }
@@ -33,7 +33,7 @@ auto with_elements(const at::Tensor& dense, const Visit& visit) {
 }
 
 at::Tensor without_gaps(const at::Tensor& tensor) {
-  return tensor.is_non_overlapping_and_dense() ? tensor : tensor.contiguous();
+  return (tensor.is_non_overlapping_and_dense() ? tensor : tensor.contiguous()).cpu();
 }
 
 bool holds_whole_numbers(const at::Tensor& tensor) {
@@ -126,7 +126,7 @@ class NoiseTap final : public Tap {
     for (std::size_t i = 0; i < magnitudes.size(); ++i) {
       const at::Tensor& result = op.results()[i].toTensor();
       if (!takes_noise(result) || !takes_noise(magnitudes[i])) continue;
-      const at::Tensor error = magnitudes[i].contiguous();
+      const at::Tensor error = magnitudes[i].contiguous().cpu();
       const double common = random_.symmetric();
       std::vector<double> columns(error.dim() > 1 ? error.size(-1) : 1);
       if (columns.size() > 1) std::ranges::generate(columns, [&] { return random_.symmetric(); });
@@ -136,7 +136,7 @@ class NoiseTap final : public Tap {
           elements[at] = std::isfinite(elements[at]) ? elements[at] * relative_ * draw : 0;
         }
       });
-      result.add_(error);
+      result.add_(error.to(result.device()));
     }
   }
 

@@ -50,6 +50,7 @@ struct Call {
 
   std::shared_ptr<const GroupSpec> group;
   int group_rank = 0;
+  int id = 0;  // Among the calls of a real rank in one run.
   int step = 0;
   bool after_step = false;  // Made by the training loop, once the subject has returned.
   std::string location;

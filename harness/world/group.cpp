@@ -31,7 +31,9 @@ class RoutedGroup final : public c10d::ProcessGroup {
 Group make_group(const std::string& name, std::vector<int> members) {
   const auto spec = std::make_shared<const GroupSpec>(name, std::move(members));
   Group group = c10::make_intrusive<RoutedGroup>(spec);
-  group->setBackend(at::kCPU, c10d::ProcessGroup::CUSTOM, make_backend(spec));
+  const c10::intrusive_ptr<c10d::Backend> backend = make_backend(spec);
+  for (const at::DeviceType device : {at::kCPU, at::kCUDA})
+    group->setBackend(device, c10d::ProcessGroup::CUSTOM, backend);
   group->setDefaultBackend(c10d::ProcessGroup::CUSTOM);
   group->setGroupName(name);
   return group;

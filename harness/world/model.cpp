@@ -12,12 +12,13 @@
 
 namespace rankcheck {
 
-DataParallel::DataParallel(std::shared_ptr<Model> model, Group world, at::ScalarType dtype)
+DataParallel::DataParallel(std::shared_ptr<Model> model, Group world, at::ScalarType dtype,
+                           at::Device device)
     : model_(std::move(model)),
       world_(std::move(world)),
       parameters_(model_->initial_parameters()) {
   for (auto& [name, parameter] : parameters_) {
-    parameter = parameter.detach().to(dtype, false, /*copy=*/true).requires_grad_();
+    parameter = parameter.detach().to(device, dtype, false, /*copy=*/true).requires_grad_();
   }
 }
 
@@ -70,7 +71,9 @@ at::Tensor replayable_draw(const at::Tensor& numbered_rows, const at::Tensor& dr
     const auto first_pass = context.draws.try_emplace(number, own, own + width).first;
     if (context.replays_draws) std::ranges::copy(first_pass->second, own);
   }
-  return context.replays_draws ? to_tensor(draws, drawn.scalar_type()) : drawn;
+  return context.replays_draws
+             ? to_tensor(draws, drawn.scalar_type(), Layout::contiguous, drawn.device())
+             : drawn;
 }
 
 }  // namespace rankcheck

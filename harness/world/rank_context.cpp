@@ -1,5 +1,7 @@
 #include "harness/world/rank_context.h"
 
+#include <ATen/Parallel.h>
+#include <c10/core/AutogradState.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <torch/csrc/autograd/autograd.h>
@@ -26,10 +28,19 @@ const typename Map::mapped_type& named(const Map& map, const std::string& name,
   return found->second;
 }
 
+void prepare_thread() {
+  thread_local bool prepared = false;
+  if (std::exchange(prepared, true)) return;
+  at::set_num_threads(1);
+  // Backward must run on the rank's own thread, where its context is.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+}
+
 }  // namespace
 
 RankContext::RankContext(Transport& carrier, int own_rank, int ranks)
     : transport(carrier), rank(own_rank), world_size(ranks) {
+  prepare_thread();
   current_context = this;
 }
 

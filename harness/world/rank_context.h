@@ -57,6 +57,7 @@ class RankContext {
   Transport& transport;
   const int rank;
   const int world_size;
+  at::Device device = at::kCPU;
   RankHost* host = nullptr;
   int step = 0;
   int groups_made = 0;

@@ -1,6 +1,5 @@
 #include "harness/world/rank_program.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/autocast_mode.h>
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
@@ -15,7 +14,9 @@
 #include "harness/taps/noise.h"
 #include "harness/taps/watch.h"
 #include "harness/taps/widen.h"
+#include "harness/world/gpu.h"
 #include "harness/world/group.h"
+#include "harness/world/random_state.h"
 #include "harness/world/tensors.h"
 #include "rankcheck/errors.h"
 #include "rankcheck/model.h"
@@ -49,6 +50,9 @@ RankProgram::RankProgram(const Role& role, RankRecord& record, OpSummary& ops)
   rank_.dtype = type_for(role.test_case.dtype);
   rank_.parameter_dtype =
       role.plan.signature().is_layer() ? type_for(role.test_case.parameter_dtype()) : rank_.dtype;
+  // A family's reference is the same on any device, and quicker on the CPU.
+  const bool of_family = role.is_reference && role.plan.reference_kind == Plan::Reference::family;
+  if (role.plan.on_gpu && !of_family) rank_.device = context_.device = claim_gpu();
   rank_.test_case = &role.test_case;
   describe_step(0);
   join_subgroup();
@@ -107,13 +111,14 @@ void RankProgram::build_models() {
     rank_.models[input.name] =
         !input.tied_to.empty() && rank_.flag("tied")
             ? rank_.models.at(input.tied_to)
-            : std::make_shared<DataParallel>(factory->second(rank_), rank_.world, rank_.dtype);
+            : std::make_shared<DataParallel>(factory->second(rank_), rank_.world, rank_.dtype,
+                                             rank_.device);
   }
 }
 
 void RankProgram::seed(std::uint64_t value) {
   const auto low_bits = static_cast<std::uint32_t>(value);
-  at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>()->set_current_seed(low_bits);
+  seed_generators(rank_.device, low_bits);
   if (host_) host_->seed(low_bits);
 }
 
@@ -177,7 +182,7 @@ NamedTensors RankProgram::make_inputs(int step) {
         input.is_scalar() ? Layout::contiguous : role_.test_case.inputs.at(input.name).layout;
     at::Tensor tensor = to_tensor(own_part(input, step),
                                   real ? type_for(dtype_of(input, role_.test_case)) : at::kLong,
-                                  layout_for(layout));
+                                  layout_for(layout), rank_.device);
     if (input.grad) leaves.emplace_back(input.name, tensor.requires_grad_());
     // Rows stand for a network's output, which is no leaf. A whole step may use their .grad.
     if (input.grad && input.is_split() && !role_.plan.signature().backward) {
@@ -192,11 +197,13 @@ NamedTensors RankProgram::forward() {
   const TapScope tapped(tap_.get());
   const std::optional<Dtype>& autocast = role_.test_case.autocast;
   if (!autocast || !in_case_dtype()) return instance_->step(rank_);
-  at::autocast::set_autocast_dtype(at::kCPU, scalar_type_of(*autocast));
-  at::autocast::set_autocast_enabled(at::kCPU, true);
-  const auto restore = c10::make_scope_exit([] {
-    at::autocast::set_autocast_enabled(at::kCPU, false);
-    at::autocast::set_autocast_dtype(at::kCPU, at::kBFloat16);
+  const at::DeviceType device = rank_.device.type();
+  const at::ScalarType usual = at::autocast::get_autocast_dtype(device);
+  at::autocast::set_autocast_dtype(device, scalar_type_of(*autocast));
+  at::autocast::set_autocast_enabled(device, true);
+  const auto restore = c10::make_scope_exit([&] {
+    at::autocast::set_autocast_enabled(device, false);
+    at::autocast::set_autocast_dtype(device, usual);
     at::autocast::clear_cache();
   });
   return instance_->step(rank_);
@@ -255,7 +262,8 @@ void RankProgram::backward_from_output(const NamedTensors& terms, int step, Step
   if (!output.requires_grad()) return;
   const Layout layout =
       record.output->shape == wanted ? role_.test_case.upstream_layout : Layout::contiguous;
-  run_backward({output}, {to_tensor(upstream, output.scalar_type(), layout_for(layout))});
+  run_backward({output},
+               {to_tensor(upstream, output.scalar_type(), layout_for(layout), output.device())});
 }
 
 void RankProgram::record_inputs(const NamedTensors& leaves, int step, StepRecord& record) const {
@@ -273,7 +281,7 @@ void RankProgram::descend(const std::string& name, const at::Tensor& parameter, 
                           int step) {
   if (record_.private_state.contains(name) || role_.plan.skips(name)) return;
   if (!record_.synced_parameters.contains(name) && rank_.world_size > 1) {
-    std::vector total{to_tensor(gradient, at::kDouble)};
+    std::vector total{to_tensor(gradient, at::kDouble, Layout::contiguous, rank_.device)};
     context_.harness_activity = "the averaging of gradients that follows the step";
     rank_.world->allreduce(total)->wait();
     context_.harness_activity.clear();

@@ -1,14 +1,12 @@
 #include "harness/world/simulator.h"
 
-#include <ATen/CPUGeneratorImpl.h>
-#include <ATen/Parallel.h>
-#include <c10/core/AutogradState.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
 
 #include "harness/world/backend.h"
+#include "harness/world/random_state.h"
 #include "harness/world/rank_context.h"
 
 namespace rankcheck {
@@ -27,34 +25,6 @@ bool is_pair(const Call& send, const Call& recv) {
   return send.operation == Operation::send && recv.operation == Operation::recv &&
          send.peer == recv.group_rank && send.tag == recv.tag &&
          (recv.peer == send.group_rank || recv.peer == kAnySource);
-}
-
-// Puts PyTorch's random generator back as it was, whatever other ranks have drawn since.
-class KeptRandomState {
- public:
-  KeptRandomState() = default;
-  KeptRandomState(const KeptRandomState&) = delete;
-  KeptRandomState& operator=(const KeptRandomState&) = delete;
-  ~KeptRandomState() {
-    generator_->set_engine(engine_);
-    generator_->set_next_float_normal_sample(next_float_);
-    generator_->set_next_double_normal_sample(next_double_);
-  }
-
- private:
-  at::CPUGeneratorImpl* generator_ =
-      at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>();
-  at::mt19937 engine_ = generator_->engine();
-  std::optional<float> next_float_ = generator_->next_float_normal_sample();
-  std::optional<double> next_double_ = generator_->next_double_normal_sample();
-};
-
-void prepare_thread() {
-  thread_local bool prepared = false;
-  if (std::exchange(prepared, true)) return;
-  at::set_num_threads(1);
-  // Backward must run on the rank's own thread, where its context is.
-  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
 }
 
 }  // namespace
@@ -79,12 +49,15 @@ class Simulator::Ticket final : public Request {
   int sender = kAnySource;
 };
 
-Simulator::Simulator(int ranks, std::uint32_t schedule, bool eager)
-    : scheduler_(ranks, schedule, [this] { on_stall(); }), eager_(eager), ranks_(ranks) {}
+Simulator::Simulator(int ranks, std::uint32_t schedule, bool eager,
+                     std::function<void(Meeting)> carry)
+    : scheduler_(ranks, schedule, [this] { on_stall(); }),
+      eager_(eager),
+      carry_(std::move(carry)),
+      ranks_(ranks) {}
 
 void Simulator::run(const std::function<void(int)>& body) {
   scheduler_.run([&](int rank) {
-    prepare_thread();
     const RankContext context(*this, rank, static_cast<int>(ranks_.size()));
     body(rank);
   });
@@ -166,6 +139,7 @@ void Simulator::complete(const std::vector<TicketPtr>& tickets) {
     report(*violation, tickets.front()->call().step);
     return;
   }
+  if (carry_) carry_(exchange->meeting());
   for (int place = 0; place < std::ssize(tickets); ++place) {
     Ticket& ticket = *tickets[place];
     ticket.exchange = exchange;
@@ -192,7 +166,7 @@ void Simulator::complete_open_calls(int rank) {
 }
 
 void Simulator::switch_away(const std::function<void()>& pause) {
-  const KeptRandomState random_state;
+  const KeptRandomState random_state(RankContext::current().device);
   if (RankHost* host = RankContext::current().host) {
     host->while_others_run(pause);
   } else {
@@ -234,7 +208,8 @@ void Simulator::deliver(Ticket& ticket) {
            ticket.call().step);
     throw_if_failed();
   }
-  std::exchange(ticket.exchange, {})->deliver(ticket.place);
+  if (!carry_) ticket.exchange->deliver(ticket.place);
+  ticket.exchange.reset();
   ticket.simulator = nullptr;
   ranks_[ticket.rank].open.remove_if([&](const TicketPtr& open) { return open.get() == &ticket; });
 }

@@ -22,8 +22,10 @@ namespace rankcheck {
 // every participant has called, and results appear only at the wait.
 class Simulator final : public Transport {
  public:
-  // With `eager`, each call completes as soon as it can, waited for or not.
-  Simulator(int ranks, std::uint32_t schedule, bool eager = false);
+  // With `eager`, each call completes as soon as it can, waited for or not. `carry`, if set,
+  // moves the data of each meeting in the simulator's place.
+  Simulator(int ranks, std::uint32_t schedule, bool eager = false,
+            std::function<void(Meeting)> carry = {});
 
   // Runs `body` on each rank, under its own RankContext. It must not throw. Call this once.
   void run(const std::function<void(int)>& body);
@@ -70,6 +72,7 @@ class Simulator final : public Transport {
 
   Scheduler scheduler_;
   bool eager_;
+  std::function<void(Meeting)> carry_;
   std::vector<RankState> ranks_;
   std::map<std::string, GroupState> groups_;
   int fruitless_polls_ = 0;

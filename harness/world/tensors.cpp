@@ -79,12 +79,14 @@ Array to_array(const at::Tensor& tensor) {
   return array;
 }
 
-at::Tensor to_tensor(const Array& array, at::ScalarType type, Layout layout) {
+at::Tensor to_tensor(const Array& array, at::ScalarType type, Layout layout, at::Device device) {
   const PlainOps plain;
   if (layout == Layout::broadcast) {
-    return view_of(array).narrow(-1, 0, 1).to(type, false, true).expand(array.shape);
+    return view_of(array).narrow(-1, 0, 1).to(device, type, false, true).expand(array.shape);
   }
-  return at::empty_strided(array.shape, strides_for(array.shape, layout), type)
+  return at::empty_strided(array.shape,
+                           strides_for(array.shape, by_usual_name(array.shape, layout)),
+                           at::device(device).dtype(type))
       .copy_(view_of(array));
 }
 

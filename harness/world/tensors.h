@@ -25,7 +25,8 @@ std::optional<Dtype> dtype_of(at::ScalarType type);
 
 Array to_array(const at::Tensor& tensor);
 // A new tensor that owns its memory.
-at::Tensor to_tensor(const Array& array, at::ScalarType type, Layout layout = Layout::contiguous);
+at::Tensor to_tensor(const Array& array, at::ScalarType type, Layout layout = Layout::contiguous,
+                     at::Device device = at::kCPU);
 // Overwrites a tensor of the same shape, unseen by autograd.
 void assign(const at::Tensor& tensor, const Array& array);
 

@@ -1,4 +1,5 @@
 #include "cli/main.h"
+#include "harness/cluster/carrier.h"
 #include "harness/world/group.h"
 #include "harness/world/tensors.h"
 #include "python/native/runtime.h"
@@ -7,6 +8,17 @@
 
 namespace rankcheck::python {
 namespace {
+
+std::shared_ptr<Carrier> connect_gloo(const Seat& seat) {
+  return make_c10d_carrier(
+      seat, [seat](const c10::intrusive_ptr<c10d::Store>& store, int rank, int size) {
+        return with_python([&] {
+          return py::module_::import("rankcheck._torch_hooks")
+              .attr("gloo_group")(store, rank, size, seat.address)
+              .cast<c10::intrusive_ptr<c10d::Backend>>();
+        });
+      });
+}
 
 void bind_rank(py::module_& native) {
   py::class_<DataParallel, std::shared_ptr<DataParallel>>(native, "Model")
@@ -19,6 +31,7 @@ void bind_rank(py::module_& native) {
       .def_readonly("world_size", &Rank::world_size)
       .def_readonly("dtype", &Rank::dtype)
       .def_readonly("parameter_dtype", &Rank::parameter_dtype)
+      .def_readonly("device", &Rank::device)
       .def_readonly("rows", &Rank::rows)
       .def_readonly("training", &Rank::training)
       .def_readonly("shards", &Rank::shards)
@@ -37,6 +50,7 @@ void bind_rank(py::module_& native) {
 
 PYBIND11_MODULE(_native, native) {
   using namespace rankcheck;
+  register_backend({.name = "gloo", .connect = python::connect_gloo});
   python::bind_rank(native);
   native.def("make_group", make_group);
   native.def("world_group", [] { return world_group(); });
@@ -44,7 +58,9 @@ PYBIND11_MODULE(_native, native) {
   native.def(
       "main",
       [](const std::vector<std::string>& arguments) {
-        return run_command_line(arguments, python::load_subjects);
+        return run_command_line(arguments, {.load = python::load_subjects,
+                                            .fork = python::fork_interpreter,
+                                            .prepare_rank = python::prepare_process});
       },
       py::call_guard<py::gil_scoped_release>());
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "harness/runner/interrupt.h"
+#include "harness/world/group.h"
 #include "harness/world/rank_context.h"
 #include "rankcheck/errors.h"
 #include "rankcheck/subject.h"
@@ -85,22 +86,29 @@ void keep_thread_state() {
   gil.inc_ref();
 }
 
-int fork_interpreter() {
-  return with_python([] {
-    const py::module_ host = py::module_::import("rankcheck._host");
-    PyOS_BeforeFork();
-    const int child = fork();
-    if (child == 0) {
-      PyOS_AfterFork_Child();
-      host.attr("start_worker")();
-    } else {
-      PyOS_AfterFork_Parent();
-    }
-    return child;
-  });
+int fork_worker() {
+  const int child = fork_interpreter();
+  if (child == 0) prepare_process(kBackendName);
+  return child;
 }
 
 }  // namespace
+
+int fork_interpreter() {
+  const py::gil_scoped_acquire gil;
+  PyOS_BeforeFork();
+  const int child = fork();
+  if (child == 0) {
+    PyOS_AfterFork_Child();
+  } else {
+    PyOS_AfterFork_Parent();
+  }
+  return child;
+}
+
+void prepare_process(const std::string& backend) {
+  with_python([&] { py::module_::import("rankcheck._host").attr("prepare_process")(backend); });
+}
 
 Handle keep(py::object object) {
   return {new py::object(std::move(object)), [](const py::object* kept) {
@@ -133,7 +141,7 @@ Factory factory_of(const py::object& implementation) {
             keep_thread_state();
             return std::make_shared<PythonHost>(rank);
           },
-      .fork = fork_interpreter};
+      .fork = fork_worker};
 }
 
 }  // namespace rankcheck::python

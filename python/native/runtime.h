@@ -27,6 +27,10 @@ std::invoke_result_t<Call> with_python(const Call& call) {
   }
 }
 
+int fork_interpreter();
+// Once in each process that runs subjects. They are told that this is their backend.
+void prepare_process(const std::string& backend);
+
 // The factory of a rankcheck._implementation.Implementation.
 Factory factory_of(const py::object& implementation);
 

@@ -21,15 +21,15 @@ _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 _STDERR = 2
 
 
-def start_worker() -> None:
-    """Called once in each forked worker."""
+def prepare_process(backend: str) -> None:
+    """Called once in each worker and in each real rank."""
     # The collector would otherwise walk, and so copy, every page of the parent's imports.
     gc.freeze()
     faulthandler.enable(_STDERR, all_threads=False)
     faulthandler.register(signal.SIGUSR1, _STDERR, all_threads=False)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
-    _torch_hooks.install()
+    _torch_hooks.install(backend)
 
 
 class Host:

@@ -102,11 +102,11 @@ class Implementation:
             if not isinstance(call, torch.nn.Module):
                 raise UsageError(f"it returns a {type(call).__name__}; return an nn.Module")
         elif self.stateful:
-            facts = {name: getattr(rank, name) for name in RANK_FACTS if name != "device"}
-            known = {"device": torch.device("cpu"), **facts, **arguments, **self.variant}
+            facts = {name: getattr(rank, name) for name in RANK_FACTS}
+            known = {**facts, **arguments, **self.variant}
             call = call(**{name: known[name] for name in self.constructor_names})
         if isinstance(call, torch.nn.Module):
-            call.to(rank.parameter_dtype)
+            call.to(rank.device, rank.parameter_dtype)
         return Instance(self, call, {**arguments, **models}, models)
 
 

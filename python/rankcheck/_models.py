@@ -54,7 +54,7 @@ def build_models(
             named = _parameters_of(name, each.factory).among(arguments)
             template = _template(each.factory, index, tuple((key, arguments[key]) for key in named))
             # Through the case's dtype, so that a float64 reference has the same rounded weights.
-            model = copy.deepcopy(template).to(rank.case_dtype).to(rank.dtype)
+            model = copy.deepcopy(template).to(rank.case_dtype).to(rank.device, rank.dtype)
             models[name] = wrap(model, each.ddp_options)
     return models
 

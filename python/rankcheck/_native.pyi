@@ -13,6 +13,7 @@ class Rank:
     dtype: torch.dtype
     parameter_dtype: torch.dtype
     case_dtype: torch.dtype
+    device: torch.device
     rows: int
     training: bool
     shards: list[int]

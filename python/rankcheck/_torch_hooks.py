@@ -1,10 +1,11 @@
-"""Makes torch.distributed see the simulator. Every use of its private names is in this file.
+"""Makes torch.distributed see rankcheck's groups. Every use of its private names is in this file.
 
-A group of the simulator answers for whichever rank calls it, so all ranks share one registry.
+Such a group answers for whichever rank calls it, so all ranks share one registry.
 """
 
 from __future__ import annotations
 
+import functools
 from typing import Any, ClassVar
 
 import numpy.random  # noqa: F401  PyTorch imports it lazily, and ranks must not share its state.
@@ -16,7 +17,7 @@ import torch.distributed.nn
 from rankcheck import _native
 from rankcheck._errors import UsageError
 
-_BACKEND = "rankcheck"
+_backend = ""
 _c10d: Any = dist.distributed_c10d
 _groups: dict[str, dist.ProcessGroup] = {}
 _whole_world_groups: list[dist.ProcessGroup] = []
@@ -52,16 +53,36 @@ class RankGroups:
         _c10d._world._pg_coalesce_state = self._coalescing
 
 
-def install() -> None:
-    def create_backend(*_: object) -> None:
-        raise UsageError("the rankcheck backend is made by rankcheck alone")
-
-    dist.Backend.register_backend(_BACKEND, create_backend, devices=["cpu"])
+def install(backend: str) -> None:
+    """Libraries branch on the backend's name, so the groups give that of the real one."""
+    global _backend
+    _backend = dist.Backend(backend)
+    if backend not in dist.Backend.backend_list:
+        dist.Backend.register_backend(backend, _refuse, devices=["cpu", "cuda"])
+    if backend == dist.Backend.NCCL:
+        _c10d._get_object_coll_device = lambda _group=None: "cuda"
     _c10d._process_group_name = _next_group_name
     _c10d._new_process_group_helper = _new_group
     world = _native.world_group()
     _register(world, "0", whole_world=True)
     _c10d._world.default_pg = world
+
+
+def gloo_group(store: dist.Store, rank: int, size: int, address: str) -> object:
+    """A real Gloo backend, on the interface that reaches the other ranks."""
+    options = _c10d.ProcessGroupGloo._Options()
+    options._devices = [_gloo_device(address)]
+    options._threads = 1
+    return _c10d.ProcessGroupGloo(store, rank, size, options)
+
+
+@functools.cache
+def _gloo_device(address: str) -> object:
+    return _c10d.ProcessGroupGloo.create_device(hostname=address)
+
+
+def _refuse(*_: object) -> None:
+    raise UsageError("this backend is made by rankcheck alone")
 
 
 def layer_group(rank: int, size: int) -> dist.ProcessGroup | None:
@@ -77,9 +98,9 @@ def layer_group(rank: int, size: int) -> dist.ProcessGroup | None:
 def _register(group: dist.ProcessGroup, name: str, *, whole_world: bool) -> None:
     world = _c10d._world
     group._set_group_name(name)  # type: ignore[arg-type]
-    world.pg_map[group] = (_BACKEND, dist.HashStore())
+    world.pg_map[group] = (_backend, dist.HashStore())
     world.pg_names[group] = name
-    world.pg_backend_config[group] = f"cpu:{_BACKEND}"
+    world.pg_backend_config[group] = f"cpu:{_backend},cuda:{_backend}"
     world.pg_to_tag[group] = f"ptd:{name}"
     for tag in ("", f"ptd:{name}"):
         world.tags_to_pg.setdefault(tag, []).append(group)
@@ -108,12 +129,12 @@ def _new_group(
     _size: int,
     group_rank: int | None,
     members: list[int],
-    _backend: str,
+    _asked_backend: str,
     store: dist.Store,
     name: str,
     **_options: object,
 ) -> tuple[object, dist.Store | None]:
-    """Whatever backend is asked for, the group is the simulator's."""
+    """Whatever backend is asked for, the group is on the one that is in use."""
     if group_rank is None:
         return dist.GroupMember.NON_GROUP_MEMBER, None
     is_whole_world = members == list(range(RankGroups.current.world_size))

@@ -39,11 +39,11 @@ TEST(Shrinker, ReachesAMinimumThatNeedsSeveralChangesAtOnce) {
 
 TEST(Shrinker, FindsAThresholdExactlyAndKeepsWhatTheFailureNeeds) {
   const auto fails = [](const Case& each) {
-    return each.dims.at("channels") > 70 && each.groups() > 1 && each.group_size > 1 &&
+    return each.dims.at("channels") > 20 && each.groups() > 1 && each.group_size > 1 &&
            !has_empty_rank(each);
   };
   for (const Case& smallest : minima("syncbn/welford", fails)) {
-    EXPECT_EQ(smallest.dims.at("channels"), 71);
+    EXPECT_EQ(smallest.dims.at("channels"), 21);
     EXPECT_THAT(smallest.rows(), testing::ElementsAre(1, 1, 1, 1));
     EXPECT_EQ(smallest.group_size, 2);
     EXPECT_EQ(smallest.steps.size(), 1);

@@ -55,10 +55,10 @@ class Program:
     def __init__(self, folder):
         self.folder = folder
 
-    def __call__(self, *arguments, seed=1):
+    def __call__(self, *arguments, seed=1, launcher=()):
         report = self.folder / "report.json"
         report.unlink(missing_ok=True)
-        command = [self.path, *arguments, "--seed", seed, "--json", report]
+        command = [*launcher, self.path, *arguments, "--seed", seed, "--json", report]
         done = subprocess.run(
             list(map(str, command)),
             cwd=self.folder,

@@ -4,10 +4,9 @@ import json
 import os
 import signal
 import subprocess
-import time
-from pathlib import Path
 
 import pytest
+from processes import is_running, wait_until
 
 
 def test_each_way_to_go_wrong_is_a_finding_and_the_rest_still_runs(program):
@@ -69,18 +68,6 @@ def test_a_skipped_collective_needs_no_timeout_and_names_the_line(program):
     assert (finding["property"], finding["cause"]) == ("collectives", "mismatch")
     assert f"barrier() at subjects.py:{line}" in finding["message"]
     assert "all_gather([1, 1] float64) at subjects.py" in finding["message"]
-
-
-def is_running(pid):
-    status = Path(f"/proc/{pid}/stat")
-    return status.exists() and status.read_text().rpartition(")")[2].split()[0] != "Z"
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.parametrize(

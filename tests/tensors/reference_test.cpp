@@ -139,7 +139,7 @@ TEST_F(Family, SimclrDescendsOnTheKnownRows) {
   Batch batch = trial_->batch;
   batch.steps[0].inputs["view1"].data = batch.steps[0].inputs["view2"].data = {1, 0, 1, 0, 1, 0};
   const StepRecord before = run_subject(plan_, trial_->test_case, batch).ranks[0].steps[0];
-  const Run after = run_reference(plan_, trial_->test_case, moved(batch, before.gradients, -1));
+  const auto after = run_reference(plan_, trial_->test_case, moved(batch, before.gradients, -1));
   EXPECT_LT(loss_of(after.ranks[0].steps[0]), loss_of(before));
 }
 

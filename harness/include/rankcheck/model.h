@@ -24,7 +24,7 @@ class Model {
 // was made with sync on ends by averaging the accumulated gradients over the world.
 class DataParallel : public std::enable_shared_from_this<DataParallel> {
  public:
-  DataParallel(std::shared_ptr<Model> model, Group world, at::ScalarType dtype);
+  DataParallel(std::shared_ptr<Model> model, Group world, at::ScalarType dtype, at::Device device);
 
   at::Tensor forward(const at::Tensor& rows, bool sync = true);
 

@@ -52,6 +52,7 @@ struct Finding {
   Case original;
   int cases_to_find = 0;  // 0 for a case that came from a file.
   std::string case_file;
+  std::string only_on_backend;  // Set if the case holds on the simulator.
   std::optional<Exhibit> exhibit;
   std::optional<PairMap> pair_map;
 };

@@ -29,6 +29,7 @@ class Rank {
   int world_size = 1;
   at::ScalarType dtype = at::kDouble;
   at::ScalarType parameter_dtype = at::kDouble;
+  at::Device device = at::kCPU;
   const Case* test_case = nullptr;
 
   // These describe the current step; while the subject is built, the first.

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+// TCP sockets, as plain descriptors. Failures throw UsageError, naming the address.
+namespace rankcheck {
+
+// On that host's address alone. Port 0 lets the system choose.
+int listen_on(const std::string& host, int port = 0);
+int port_of(int listener);
+std::string own_address_of(int socket);
+int connect_to(const std::string& host, int port);
+// A rank's socket. Negative if the caller did not open with `token` in time.
+int accept_with_token(int listener, const std::string& token);
+
+}  // namespace rankcheck

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+
+// What workers and ranks need of the operating system. Failures throw std::system_error.
+namespace rankcheck {
+
+int checked(int result, const char* call);
+
+std::shared_ptr<void> shared_memory(std::size_t bytes);
+
+// An object that forked processes share.
+template <typename Object>
+std::shared_ptr<Object> make_process_shared() {
+  const std::shared_ptr<void> memory = shared_memory(sizeof(Object));
+  return {memory, new (memory.get()) Object()};
+}
+
+// A file in memory, for what child processes print.
+class CapturedOutput {
+ public:
+  CapturedOutput();
+  ~CapturedOutput();
+  CapturedOutput(const CapturedOutput&) = delete;
+  CapturedOutput& operator=(const CapturedOutput&) = delete;
+
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+  void clear() const;
+  [[nodiscard]] std::string tail() const;
+
+ private:
+  int descriptor_;
+};
+
+// Runs `body` in a fork, with its output going to the descriptor `output`. The child ends with this
+// process. It has a process group of its own, so Ctrl-C passes it by. `fork_runtime`, if set,
+// replaces fork(2).
+pid_t start_child(const std::function<void()>& body, int output,
+                  const std::function<int()>& fork_runtime = {});
+
+// Kills the child and all that it has started, and returns its wait status.
+int end_child(pid_t child);
+
+// For a process that runs cases, however it was started.
+void prepare_to_run_cases();
+
+}  // namespace rankcheck

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+
+#include "harness/world/rank_program.h"
+#include "harness/world/simulator.h"
+
+namespace rankcheck {
+
+// All that one rank adds to a Run.
+struct RankReport {
+  RankRecord record;
+  OpSummary ops;
+  std::optional<Failure> failure;
+  std::optional<std::string> misuse;
+  int calls = 0;
+  int waits_in_backward = 0;
+};
+
+// Runs `action` as the thread's current rank. Whatever it throws is in the report.
+RankReport play_rank(const Role& role,
+                     const std::function<void(RankProgram&)>& action = &RankProgram::run_steps);
+
+// Runs the simulator, with `play` as the body of each rank.
+Run collect_run(Simulator& simulator, int ranks, const std::function<RankReport(int rank)>& play);
+
+}  // namespace rankcheck
