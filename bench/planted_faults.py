@@ -5,11 +5,13 @@ smallest case in under 95% of those runs.
 """
 
 import argparse
+import itertools
 import json
 import statistics
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -42,11 +44,18 @@ def main() -> None:
     arguments = parser.parse_args()
     faults = {each["name"]: each["planted"] for each in run("list", *arguments.only)}
     results: dict[str, list[dict[str, Any]]] = {name: [] for name in faults}
-    for cases in {planted["cases"] for planted in faults.values()}:
+
+    def check(cases: int, seed: int) -> list[dict[str, Any]]:
         names = [name for name, planted in faults.items() if planted["cases"] == cases]
-        for seed in range(1, arguments.seeds + 1):
-            for result in run("check", *names, "--seed", seed, "--cases", cases, *arguments.flags):
-                results[result["name"]].append(result | {"seed": seed})
+        flags = ["--seed", seed, "--cases", cases, *arguments.flags]
+        return [result | {"seed": seed} for result in run("check", *names, *flags)]
+
+    budgets = {planted["cases"] for planted in faults.values()}
+    runs = itertools.product(budgets, range(1, arguments.seeds + 1))
+    # Shrinking uses one worker, so two runs at a time fill the cores.
+    with ThreadPoolExecutor(2) as pool:
+        for result in itertools.chain.from_iterable(pool.map(lambda each: check(*each), runs)):
+            results[result["name"]].append(result)
 
     print("| Fault | Property | Cause | Caught | Cases to find | Smallest case | Reached |")
     print("|---|---|---|---|---|---|---|")

@@ -55,8 +55,9 @@ Domain domain_of(const std::vector<Span>& spans) {
   if (spans.size() == 1) return whole_between(spans.front().first, spans.front().second);
   std::set<Option> sizes;
   for (const auto& [low, high] : spans) {
-    if (high - low > kMostListed)
+    if (high - low > kMostListed) {
       throw UsageError(fmt::format("give the wide range {}-{} by itself", low, high));
+    }
     for (std::int64_t size = low; size <= high; ++size) sizes.insert(size);
   }
   return one_of({sizes.begin(), sizes.end()});
@@ -102,8 +103,9 @@ std::map<std::string, Domain> parse_dims(const std::string& text) {
   for (const std::string& item : items_of(text)) {
     const std::size_t equals = item.find('=');
     if (equals != std::string::npos) name = item.substr(0, equals);
-    if (name.empty())
+    if (name.empty()) {
       throw UsageError(fmt::format("'{}' names no dim; write one such as d=16 or d=1-64", item));
+    }
     spans[name].push_back(parse_span(item.substr(equals + 1), 1, limits::kElements));
   }
   std::map<std::string, Domain> dims;

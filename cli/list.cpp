@@ -21,8 +21,9 @@ std::vector<std::string> input_names(const Signature& signature) {
 std::string describe_domains(const std::map<std::string, Domain>& domains) {
   std::vector<std::string> parts;
   parts.reserve(domains.size());
-  for (const auto& [name, domain] : domains)
+  for (const auto& [name, domain] : domains) {
     parts.push_back(fmt::format("{} ({})", name, describe(domain)));
+  }
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 

@@ -77,8 +77,9 @@ void add_range_flags(CLI::App& app, Ranges& ranges) {
   add_flag_with_text(app, "--autocast", "bf16", "Run float32 cases' forward pass under autocast",
                      [&](Text text) {
                        ranges.autocast = parse_dtype(text);
-                       if (ranges.autocast <= Dtype::float32)
+                       if (ranges.autocast <= Dtype::float32) {
                          throw UsageError("write bfloat16 or float16");
+                       }
                      });
 }
 
@@ -122,6 +123,12 @@ int parse_and_run(const std::vector<std::string>& arguments, const PythonRuntime
   CLI::App app("Holds distributed losses and layers to a single-device reference.", "rankcheck");
   app.set_version_flag("--version", "rankcheck " RANKCHECK_VERSION);
   app.require_subcommand(0, 1);
+  app.failure_message([](const CLI::App* parser, const CLI::Error& error) {
+    return fmt::format("rankcheck: {}\n{}\n", error.what(),
+                       parser->get_subcommands().empty()
+                           ? "Begin with a command: list, check, replay or shrink."
+                           : "Add --help to see the flags.");
+  });
   app.option_defaults()->take_last();
   for (const Command& command : commands()) {
     CLI::App& parser =
@@ -135,8 +142,9 @@ int parse_and_run(const std::vector<std::string>& arguments, const PythonRuntime
         ->required(takes_files)
         ->type_name("")
         ->take_all();
-    if (takes_files)
+    if (takes_files) {
       parser.add_option("--target", invocation.target, "Default: the subject that the file names");
+    }
     add_flags(parser, invocation);
   }
   try {
@@ -147,8 +155,9 @@ int parse_and_run(const std::vector<std::string>& arguments, const PythonRuntime
   for (const Command& command : commands()) {
     const CLI::App& parser = *app.get_subcommand(command.name);
     if (!parser.parsed()) continue;
-    if (invocation.settings.time && parser.count("--cases") == 0)
+    if (invocation.settings.time && parser.count("--cases") == 0) {
       invocation.settings.cases = INT_MAX;
+    }
     return command.run(invocation);
   }
   fmt::print(stderr, "{}", app.help());

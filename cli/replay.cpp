@@ -60,8 +60,9 @@ void assign(const fs::path& path, const CaseFile& file, const Subject& subject, 
   ranges.autocast = file.test_case.autocast;
   const Plan plan = assignment == assignments.end() ? make_plan(subject, ranges) : assignment->plan;
   const Case test_case = completed(file.test_case, plan.declared);
-  if (assignment == assignments.end())
+  if (assignment == assignments.end()) {
     assignment = assignments.insert(assignments.end(), {.plan = plan});
+  }
   assignment->cases.push_back({.path = path, .test_case = test_case});
 }
 

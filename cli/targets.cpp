@@ -57,8 +57,9 @@ const std::vector<Subject>& Targets::load(const std::string& source) {
   if (fs::is_directory(source) && !fs::exists(fs::path(source) / "__init__.py")) {
     throw UsageError(fmt::format("{0} is a folder; name its files, as in {0}/*.py", source));
   }
-  if (is_file && !fs::exists(source))
+  if (is_file && !fs::exists(source)) {
     throw UsageError(fmt::format("there is no file {}; check the path", source));
+  }
   if (!is_file && fs::is_regular_file(source)) {
     throw UsageError(
         fmt::format("{} is neither a .py file nor a shared library{}", source,

@@ -18,8 +18,9 @@ constexpr int kMostOwnRanks = 64;
 const RealBackend& find_backend(const Invocation& invocation) {
   const std::string& name = invocation.backend;
   // LibTorch's packages have Gloo but not its headers, so Python provides it.
-  if (name == "gloo" && !registered_backends().contains(name))
+  if (name == "gloo" && !registered_backends().contains(name)) {
     invocation.python.load("--backend gloo");
+  }
   if (registered_backends().contains(name)) return registered_backends().at(name);
   static const std::map<std::string, std::string> lacks{
       {"mpi", "this build has no MPI; install Open MPI, and build again"},
@@ -90,9 +91,10 @@ int Venue::choose_size(const std::vector<Plan*>& plans, int stored_size) const {
   for (const Plan* plan : plans) {
     const std::vector<int>& sizes = plan->space.world_sizes;
     const int needed = std::max(stored_size, asked ? sizes.back() : sizes.front());
-    if (needed > most)
+    if (needed > most) {
       throw UsageError(fmt::format("{} needs {}, and {}", plan->subject.name,
                                    counted(needed, "real rank"), limit));
+    }
     wanted = std::max(wanted, stored_size > 0 ? needed : sizes.back());
   }
   return launch ? most : std::min(wanted, most);

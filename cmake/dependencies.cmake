@@ -24,10 +24,12 @@ if(RANKCHECK_PYTHON_SUBJECTS)
   list(APPEND torch_roots "${conda_prefix}")
 endif()
 
+# This PyTorch comes before any other on the search path.
+list(PREPEND CMAKE_PREFIX_PATH ${torch_roots})
 # Not find_package(Torch): for a CUDA wheel, that demands a CUDA toolkit which nothing here uses.
-find_path(TORCH_INCLUDE_DIR ATen/ATen.h HINTS ${torch_roots} PATH_SUFFIXES include REQUIRED)
-find_library(TORCH_CPU_LIBRARY torch_cpu HINTS ${torch_roots} PATH_SUFFIXES lib REQUIRED)
-find_library(C10_LIBRARY c10 HINTS ${torch_roots} PATH_SUFFIXES lib REQUIRED)
+find_path(TORCH_INCLUDE_DIR ATen/ATen.h PATH_SUFFIXES include REQUIRED)
+find_library(TORCH_CPU_LIBRARY torch_cpu PATH_SUFFIXES lib REQUIRED)
+find_library(C10_LIBRARY c10 PATH_SUFFIXES lib REQUIRED)
 
 add_library(rankcheck_torch INTERFACE)
 target_include_directories(rankcheck_torch SYSTEM INTERFACE

@@ -87,8 +87,9 @@ at::Tensor padded(const at::Tensor& own_rows, const Shards& shards) {
 at::Tensor without_padding(const at::Tensor& stack, const Shards& shards) {
   if (shards.total() == stack.size(0) * stack.size(1)) return stack.flatten(0, 1);
   Tensors pieces = stack.unbind();
-  for (std::size_t rank = 0; rank < pieces.size(); ++rank)
+  for (std::size_t rank = 0; rank < pieces.size(); ++rank) {
     pieces[rank] = pieces[rank].narrow(0, 0, shards.rows[rank]);
+  }
   return at::cat(pieces);
 }
 

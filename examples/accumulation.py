@@ -33,9 +33,7 @@ def contrastive_loss(embeddings, scale):
 
 
 def full_batch(encoder, pairs, scale, chunk):
-    loss = contrastive_loss(normalize(encoder(pairs), dim=-1), scale)
-    loss.backward()
-    return loss
+    return contrastive_loss(normalize(encoder(pairs), dim=-1), scale)
 
 
 def accumulate(encoder, pairs, scale_of_chunk, chunk):

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -81,6 +82,9 @@ int end_child(pid_t child) {
 
 void prepare_to_run_cases() {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // A woken thread then waits for the one that woke it, which is about to sleep or holds its lock.
+  const sched_param no_priority{};
+  sched_setscheduler(0, SCHED_BATCH, &no_priority);
   const rlimit no_core_files{};
   setrlimit(RLIMIT_CORE, &no_core_files);
   // Every run frees and makes tensors of the same sizes. Page faults would cost more than the ops.

@@ -41,11 +41,8 @@ Judgement measure(Trial& trial) {
 }
 
 Judgement measure_with_whole_tolerance(Trial& trial) {
-  const Judgement first = measure(trial);
-  if (!first.failure ||
-      (trial.effort == Effort::hasty && trial.test_case.dtype == Dtype::float64)) {
-    return first;
-  }
+  Judgement first = measure(trial);
+  if (!first.failure) return first;
   trial.settle();
   return measure(trial);
 }
@@ -59,7 +56,7 @@ Judgement judge(Trial& trial, bool thorough) {
       (has_trusted_gradient && !thorough)) {
     return {.applies = false};
   }
-  const Judgement judgement = measure_with_whole_tolerance(trial);
+  Judgement judgement = measure_with_whole_tolerance(trial);
   if (!judgement.failure) return judgement;
   // At an exact tie two kinks can cancel, and autograd's choice there is no fault.
   Case generic = test_case;

@@ -6,7 +6,7 @@ namespace {
 
 // The masks that the subject exposes are the reference's, and so is its pair map.
 Judgement judge(Trial& trial, bool thorough) {
-  const Judgement exposed = judge_comparisons(trial, {Kind::mask});
+  Judgement exposed = judge_comparisons(trial, {Kind::mask});
   if (exposed.failure || !thorough || !trial.plan.signature().contrastive) return exposed;
   const std::optional<Case> basis = basis_case(trial.plan, trial.test_case);
   if (!basis) return exposed;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "harness/case/edit.h"
 #include "harness/case/shape.h"
@@ -69,11 +70,19 @@ std::optional<Case> basis_case(const Plan& plan, const Case& test_case) {
   return basis;
 }
 
+int count_wrong_signs(const PairMap& map) {
+  int count = 0;
+  for (std::size_t i = 0; i < map.got.data.size(); ++i) {
+    if ((map.got.data[i] <=> 0) != (map.expected.data[i] <=> 0)) ++count;
+  }
+  return count;
+}
+
 std::optional<PairMap> wrong_pair_map(Trial& on_basis) {
   if (on_basis.discarded_because() || on_basis.subject().failure) return std::nullopt;
   const std::vector<Input> embeddings = embeddings_of(on_basis.plan);
   std::optional<PairMap> worst;
-  double worst_error = 0;
+  std::tuple<bool, bool, double> worst_rank;
   for (const Comparison& mismatch : on_basis.mismatches()) {
     const QuantityKey& key = mismatch.expected->key;
     const auto rows = std::ranges::find(embeddings, key.name, &Input::name);
@@ -88,9 +97,12 @@ std::optional<PairMap> wrong_pair_map(Trial& on_basis) {
                   .expected = projected(mismatch.expected->value, vectors, tolerance),
                   .got = projected(mismatch.got->value, vectors, tolerance)};
       const double error = max_difference(map.expected.data, map.got.data);
-      // Of maps that are about as wrong, the first reads best: it has the first input's rows.
-      if (error <= std::max(tolerance, 1.5 * worst_error)) continue;
-      worst_error = error;
+      // Wrong signs read best, and then two inputs against each other. On a near tie the first
+      // stays.
+      const std::tuple rank(count_wrong_signs(map) > 0, rows->name != columns.name, error);
+      if (error <= tolerance || (worst && rank <= worst_rank)) continue;
+      worst_rank = rank;
+      std::get<double>(worst_rank) *= 1.5;
       worst = std::move(map);
     }
   }

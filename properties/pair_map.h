@@ -11,6 +11,9 @@ namespace rankcheck {
 // the signature has no embeddings, or their dim cannot be made wide enough.
 std::optional<Case> basis_case(const Plan& plan, const Case& test_case);
 
+// Pairs that attract, repel or are ignored where they should not.
+int count_wrong_signs(const PairMap& map);
+
 // From a trial on a basis case: the pair of inputs on which the subject's map is most wrong. Empty
 // if the maps agree.
 std::optional<PairMap> wrong_pair_map(Trial& on_basis);

@@ -1,8 +1,8 @@
 #include "properties/slope.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <limits>
 
 #include "harness/case/contract.h"
 #include "harness/case/precision.h"
@@ -15,12 +15,15 @@ constexpr double kShortestStep = 0x1p-26;
 constexpr double kLongestStep = 0x1p-12;
 constexpr double kStepOverRounding = 256;
 constexpr double kSmooth = 0.01;
-constexpr double kAgreement = 0.02;
+// Kernels and custom backward passes may approximate a derivative, or leave an eps out of it.
+constexpr double kAgreement = 1e-4;
+constexpr double kRoughnessMargin = 4;
 
 std::string input_of(const Plan& plan, const std::string& tensor) {
   for (const Input& input : plan.signature().inputs) {
-    if (input.kind == Input::Kind::module && tensor.starts_with(input.name + "."))
+    if (input.kind == Input::Kind::module && tensor.starts_with(input.name + ".")) {
       return input.name;
+    }
   }
   return tensor;
 }
@@ -131,9 +134,10 @@ std::optional<Slope> SlopeMeter::along(const NamedArrays& direction) const {
       slope.slack += std::abs(element) * trial_.tolerance().of(*gradient.expected);
     }
   }
+  // Long enough for rounding to be small, and no longer than where curvature takes over from it.
+  const double blur = rounding_ / (std::abs(slope.predicted) + std::numeric_limits<double>::min());
   const double step =
-      std::clamp(kStepOverRounding * rounding_ / (std::abs(slope.predicted) + 1e-300),
-                 kShortestStep, kLongestStep);
+      std::clamp(std::max(kStepOverRounding * blur, std::sqrt(blur)), kShortestStep, kLongestStep);
   const auto one_sided = [&](double distance) {
     return (reference_loss(trial_, moved(trial_.batch, direction, distance)) - centre_) / distance;
   };
@@ -146,6 +150,7 @@ std::optional<Slope> SlopeMeter::along(const NamedArrays& direction) const {
   const double wider = (one_sided(4 * step) + one_sided(-4 * step)) / 2;
   const double roughness = std::max(std::abs(forward - backward), std::abs(wider - slope.measured));
   const double size = std::max(std::abs(slope.measured), std::abs(slope.predicted));
+  slope.slack += kRoughnessMargin * roughness;
   return roughness <= kSmooth * size ? std::optional(slope) : std::nullopt;
 }
 

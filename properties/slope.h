@@ -13,7 +13,7 @@ namespace rankcheck {
 struct Slope {
   double predicted = 0;  // By the subject's gradient.
   double measured = 0;
-  double slack = 0;  // What rounding explains of their difference.
+  double slack = 0;  // What rounding and curvature explain of their difference.
 
   [[nodiscard]] bool agrees() const;
 };

@@ -1,7 +1,7 @@
 # The package is laid out in the build tree: links to its sources, beside the extension module.
 
-find_package(pybind11 REQUIRED HINTS ${torch_roots})
-find_library(TORCH_PYTHON_LIBRARY torch_python HINTS ${torch_roots} PATH_SUFFIXES lib REQUIRED)
+find_package(pybind11 REQUIRED)
+find_library(TORCH_PYTHON_LIBRARY torch_python PATH_SUFFIXES lib REQUIRED)
 
 set(package "${CMAKE_CURRENT_BINARY_DIR}/rankcheck")
 file(MAKE_DIRECTORY "${package}")

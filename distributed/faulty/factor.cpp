@@ -40,8 +40,9 @@ at::Tensor loss_again_for_each_chunk(const Rank& rank, const at::Tensor& queries
                                      const at::Tensor& documents, const Shards& shards) {
   const auto loss = GradCacheParts().loss;
   const auto chunk = static_cast<int>(rank.number("chunk"));
-  for (int row = chunk; row < rank.rows; row += chunk)
+  for (int row = chunk; row < rank.rows; row += chunk) {
     loss(rank, queries.detach(), documents.detach(), shards).backward();
+  }
   return loss(rank, queries, documents, shards);
 }
 RANKCHECK_PLANT("scale_counted_once_per_chunk", {.family = "gradcache"},

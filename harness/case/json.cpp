@@ -87,8 +87,9 @@ class Field {
     if (!json_->is_array()) reject("a list");
     if (json_->size() > most) reject(fmt::format("a list of at most {}", most));
     std::vector<Field> all;
-    for (const Json& item : *json_)
+    for (const Json& item : *json_) {
       all.emplace_back(item, fmt::format("{}[{}]", path_, all.size()));
+    }
     return all;
   }
 
@@ -191,8 +192,9 @@ void read_arguments(const Field& root, Case& test_case) {
     for (const auto& [name, value] : options->members()) test_case.options[name] = value.option();
   }
   if (const auto inputs = root.find("inputs")) {
-    for (const auto& [name, values] : inputs->members())
+    for (const auto& [name, values] : inputs->members()) {
       test_case.inputs[name] = read_values(values);
+    }
   }
 }
 
@@ -265,8 +267,9 @@ Case case_from_json(const Json& json) {
   read_arguments(root, test_case);
   test_case.dtype = parse_dtype(root.at("dtype").text());
   if (const auto mixed = root.find("mixed_precision")) test_case.mixed_precision = mixed->flag();
-  if (const auto autocast = root.find("autocast"))
+  if (const auto autocast = root.find("autocast")) {
     test_case.autocast = parse_dtype(autocast->text());
+  }
   if (const auto size = root.find("group_size")) {
     test_case.group_size = static_cast<int>(size->whole(1, test_case.world_size()));
     if (test_case.world_size() % test_case.group_size != 0) {

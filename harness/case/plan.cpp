@@ -46,8 +46,8 @@ void check_input(const Input& input) {
     reject("the vocabulary needs at least 1 token beside the pad");
   }
   if (input.domain && input.domain->listed.empty() &&
-      !(std::isfinite(input.domain->high - input.domain->low) &&
-        input.domain->low <= input.domain->high)) {
+      (!std::isfinite(input.domain->high - input.domain->low) ||
+       input.domain->low > input.domain->high)) {
     reject("low and high must be finite, and low must not be above high");
   }
 }

@@ -186,8 +186,9 @@ void choose_rows(const Declaration& declaration, const Ranges& ranges, Space& sp
 void choose_dtypes(const Declaration& declaration, const Ranges& ranges, Space& space) {
   space.dtypes = narrowed(declaration.dtypes, ranges.dtypes,
                           {Dtype::float64, Dtype::float32, Dtype::float16, Dtype::bfloat16});
-  if (space.dtypes.empty())
+  if (space.dtypes.empty()) {
     throw EmptySpace("--dtypes asks for none of the dtypes that it declares");
+  }
   space.autocast = ranges.autocast;
   if (space.autocast && !holds(space.dtypes, Dtype::float32)) {
     throw EmptySpace("--autocast applies to float32 cases, so the dtypes must include float32");
@@ -238,8 +239,9 @@ void Space::admit(const Case& test_case) {
     domain.low = std::min(domain.low, number);
     domain.high = std::max(domain.high, number);
   };
-  for (int size = world_sizes.back() + 1; size < test_case.world_size(); ++size)
+  for (int size = world_sizes.back() + 1; size < test_case.world_size(); ++size) {
     world_sizes.push_back(size);
+  }
   widen(world_sizes, test_case.world_size());
   widen(dtypes, test_case.dtype);
   for (const Step& step : test_case.steps) {

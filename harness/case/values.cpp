@@ -223,8 +223,9 @@ Batch make_batch(const Signature& signature, const Case& test_case) {
   for (const Step& step : test_case.steps) {
     Batch::StepInputs& made = batch.steps.emplace_back();
     for (const Input& input : signature.inputs) {
-      if (input.is_tensor())
+      if (input.is_tensor()) {
         made.inputs[input.name] = make_input(signature, input, test_case, step);
+      }
     }
     if (signature.output == Signature::Output::loss) continue;
     for (int rank = 0; rank < test_case.world_size(); ++rank) {

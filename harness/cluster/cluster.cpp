@@ -161,9 +161,10 @@ void Cluster::admit_ranks(int listener, const Invitation& invitation) {
   const auto next_message = [&](int socket) {
     await_readable(socket);
     std::optional<Json> message = receive_message(socket);
-    if (!message)
+    if (!message) {
       throw UsageError(
           fmt::format("a {} rank ended as it started:\n{}", links_.backend, links_.output.tail()));
+    }
     return std::move(*message);
   };
   links_.sockets.assign(settings_.size, -1);
@@ -175,8 +176,9 @@ void Cluster::admit_ranks(int listener, const Invitation& invitation) {
     const Json hello = next_message(socket);
     links_.sockets.at(hello.at("rank")) = socket;
     if (hello.contains("store_port")) welcome["store_port"] = hello.at("store_port");
-    if (!settings_.launch && settings_.backend.starts_through_mpi)
+    if (!settings_.launch && settings_.backend.starts_through_mpi) {
       ranks_of_mpirun_.push_back(hello.at("process"));
+    }
   }
   for (const int socket : links_.sockets) send_message(socket, welcome);
   for (const int socket : links_.sockets) next_message(socket);

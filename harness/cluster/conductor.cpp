@@ -129,12 +129,14 @@ class Conductor {
     while (!pending.empty() && !broken_) {
       std::vector<pollfd> sockets;
       sockets.reserve(pending.size());
-      for (const int rank : pending)
+      for (const int rank : pending) {
         sockets.push_back({.fd = links_.sockets[rank], .events = POLLIN});
+      }
       Pulse::current()->rank = pending.front();
       if (poll(sockets.data(), sockets.size(), errors.empty() ? -1 : kMillisecondsAfterAnError) ==
-          0)
+          0) {
         break;
+      }
       const auto ready =
           std::ranges::find_if(sockets, [](const pollfd& each) { return each.revents != 0; });
       if (ready == sockets.end()) continue;

@@ -52,8 +52,9 @@ Invitation Invitation::from_text(const std::string& text) {
 }
 
 std::string Launch::host() const {
-  if (std::string address = variable("MASTER_ADDR"); !address.empty() && local_size < size)
+  if (std::string address = variable("MASTER_ADDR"); !address.empty() && local_size < size) {
     return address;
+  }
   if (local_size == size) return "127.0.0.1";
   std::array<char, HOST_NAME_MAX + 1> name{};
   gethostname(name.data(), HOST_NAME_MAX);

@@ -36,8 +36,9 @@ int open_socket(const std::string& host, int port, std::string_view verb, const 
   int error = 0;
   for (const addrinfo* address = found; address != nullptr; address = address->ai_next) {
     const int opened = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (opened >= 0 && attach(opened, address->ai_addr, address->ai_addrlen) == 0)
+    if (opened >= 0 && attach(opened, address->ai_addr, address->ai_addrlen) == 0) {
       return without_delay(opened);
+    }
     error = errno;
     close(opened);
   }

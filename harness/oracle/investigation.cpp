@@ -28,14 +28,26 @@ void Investigation::neutralise_anchor() {
     if (changed == anchor_.test_case() || is_too_large(changed)) continue;
     if (!plan.declared.contains(changed) && plan.declared.contains(anchor_.test_case())) continue;
     Witness witness;
-    const Result result = run(changed, {}, witness);
-    // An option's simplest value can hide the wrong value and leave only a wrong gradient.
-    const bool hides_a_part = neutraliser.trait == Trait::option &&
-                              anchor_.failure.property == "value" &&
-                              witness.failure.property != "value";
-    if (result == Result::fails && !hides_a_part) anchor_ = std::move(witness);
+    const Result result = run_until_it_fails(changed, neutraliser.trait, witness);
+    if (result == Result::fails) anchor_ = std::move(witness);
     if (result == Result::holds) needs_[neutraliser.trait].push_back(neutraliser.account);
   }
+}
+
+// A case can hold by the luck of its values. And with a wrong value gone, a wrong gradient that
+// remains is another failure, unless the found case was merely ill conditioned.
+Investigation::Result Investigation::run_until_it_fails(Case test_case, Trait trait,
+                                                        Witness& witness) const {
+  constexpr int kDraws = 3;
+  const bool must_keep_value =
+      anchor_.failure.property == "value" && trait != Trait::values && trait != Trait::dtype;
+  for (int draw = 0; draw < kDraws; ++draw, ++test_case.seed) {
+    const Result result = run(test_case, {}, witness);
+    const bool value_is_mended =
+        must_keep_value && result == Result::fails && witness.failure.property != "value";
+    if (result != Result::holds && !value_is_mended) return result;
+  }
+  return Result::holds;
 }
 
 // Where the failure needs one huge dim, generic sizes for the others would multiply it.
@@ -75,8 +87,9 @@ const std::vector<Witness>& Investigation::witnesses(bool vary_options) {
   for (int variant = 0; is_new && variant < kGenericVariants && all.size() < kWanted; ++variant) {
     const Case resized = generic_variant(plan.declared, anchor_.test_case(), variant);
     std::vector candidates{resized};
-    if (vary_options)
+    if (vary_options) {
       candidates.insert(candidates.begin(), with_other_options(plan.declared, resized, variant));
+    }
     for (const Case& candidate : candidates) {
       if (!plan.declared.contains(candidate) || is_too_large(candidate)) continue;
       const std::optional<Witness> witness = attempt(candidate);

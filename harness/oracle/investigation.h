@@ -46,6 +46,7 @@ class Investigation {
 
  private:
   Result run(const Case& test_case, const RunOptions& options, Witness& witness) const;
+  Result run_until_it_fails(Case test_case, Trait trait, Witness& witness) const;
   void neutralise_anchor();
   [[nodiscard]] bool is_too_large(const Case& test_case) const;
 

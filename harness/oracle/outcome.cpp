@@ -29,7 +29,8 @@ void require_deterministic_reference(Trial& trial) {
   if (const auto tensor = trial.reference().find_nondeterminism()) {
     throw ReferenceError(fmt::format(
         "is not deterministic: two runs on one case differ in {}. Turn dropout and sampling off, "
-        "or make the random numbers an input, as with rows(\"d\", grad=False)",
+        "or make the random numbers an input, as with rows(\"d\", grad=False). Build a model in a "
+        "class or with module(), and not in each call",
         *tensor));
   }
 }

@@ -182,8 +182,9 @@ class Reducer {
                       copies.push_back({.key = key, .rank = rank, .value = part});
                       append_rows(whole, part);
                     });
-    if (!each_is_whole && copies.size() > 1)
+    if (!each_is_whole && copies.size() > 1) {
       copies = {{.key = key, .by_row = true, .value = whole}};
+    }
     for (Quantity& copy : copies) add(std::move(copy));
   }
 

@@ -14,13 +14,14 @@ std::string without_rank(const std::string& message) {
 }  // namespace
 
 Reference::Reference(const Plan& plan, const Case& test_case, const Batch& batch,
-                     const Run* subject)
+                     const Run* subject, bool widen)
     : plan_(plan),
       case_(test_case),
       batch_(batch),
-      run_(run_reference(plan, test_case, batch, {.draws_of = subject})) {
+      widened_(widen),
+      run_(run_reference(plan, test_case, batch, {.widen = widen, .draws_of = subject})) {
   // Code that makes float32 tensors of its own cannot always take float64 inputs as it stands.
-  if (run_.failure && !run_.misuse) {
+  if (run_.failure && !run_.misuse && !widen) {
     Run widened = run_reference(plan, test_case, batch, {.widen = true, .draws_of = subject});
     widened_ = !widened.failure;
     if (widened_) run_ = std::move(widened);
@@ -34,8 +35,9 @@ Reference::Reference(const Plan& plan, const Case& test_case, const Batch& batch
     return quantity.key.kind <= Kind::gradient ? !all_finite(quantity.value)
                                                : has_nan(quantity.value);
   });
-  if (broken != quantities_.all.end())
+  if (broken != quantities_.all.end()) {
     undefined_ = "gives NaN or infinity for " + describe(broken->key);
+  }
 }
 
 Run Reference::rerun(RunOptions options) const {

@@ -11,7 +11,8 @@ namespace rankcheck {
 class Reference {
  public:
   // `subject` is the run whose random draws are replayed, if the signature has any.
-  Reference(const Plan& plan, const Case& test_case, const Batch& batch, const Run* subject);
+  Reference(const Plan& plan, const Case& test_case, const Batch& batch, const Run* subject,
+            bool widen);
 
   [[nodiscard]] const Run& run() const { return run_; }
   [[nodiscard]] const Quantities& quantities() const { return quantities_; }
@@ -31,7 +32,7 @@ class Reference {
   const Plan& plan_;
   const Case& case_;
   const Batch& batch_;
-  bool widened_ = false;
+  bool widened_;
   Run run_;
   Quantities quantities_;
   std::optional<std::string> undefined_;

@@ -44,7 +44,8 @@ const Run& Trial::subject() {
 Reference& Trial::reference() {
   if (reference_) return *reference_;
   const bool replays_draws = std::ranges::any_of(plan.signature().inputs, &Input::numbered);
-  reference_.emplace(plan, test_case, batch, replays_draws ? &subject() : nullptr);
+  reference_.emplace(plan, test_case, batch, replays_draws ? &subject() : nullptr,
+                     subject_options.widen);
   if (const std::optional<std::string>& misuse = reference_->run().misuse) {
     if (plan.reference_kind == Plan::Reference::itself) throw UsageError(*misuse);
     throw ReferenceError("breaks the contract: " + *misuse);
@@ -60,9 +61,9 @@ std::optional<std::string> Trial::discarded_because() {
   if (!on_one_device) return std::nullopt;
   const std::string dtype = name_of(test_case.autocast.value_or(test_case.dtype));
   warnings.insert(fmt::format(
-      "some {} cases were discarded, since {} raises {} in that dtype too; if it is not "
-      "meant for {}, leave that out of dtypes",
-      dtype, plan.reference_kind == Plan::Reference::itself ? "a single rank" : "the reference",
+      "{} raises {} in {} too, so such cases say nothing about distribution; if it is not meant "
+      "for that dtype, leave it out of dtypes",
+      plan.reference_kind == Plan::Reference::itself ? "a single rank" : "the reference",
       on_one_device->kind, dtype));
   return fmt::format("cannot run in {}: {}", dtype, on_one_device->message);
 }
@@ -110,6 +111,12 @@ void Trial::pair_up() {
     }
   }
   note_state_not_compared();
+  const std::map<std::string, double>& terms = subject().ranks.front().steps.front().terms;
+  if (terms.size() > 1 && terms.contains(kLoss)) {
+    warnings.insert(
+        "it returns a term named loss beside others, and all terms are added up; if that one is "
+        "the total, return it alone");
+  }
 }
 
 void Trial::reject_or_note(const Quantity& unmatched) {
@@ -182,7 +189,9 @@ void Trial::widen_tolerance(bool stop_early) {
   }
   const bool gross = stop_early && effort == Effort::hasty &&
                      exceeds_tolerance(gross_multiple(tolerance_->dtype()));
-  while (!gross && !done() && tolerance_->refine()) {
+  // An experiment that wants the whole tolerance gets a sketch of it.
+  const bool sketch = gross || (!stop_early && effort == Effort::hasty && !exceeds_tolerance(1));
+  while (!sketch && !done() && tolerance_->refine()) {
   }
   if (done()) return;
   settled_ = !gross;

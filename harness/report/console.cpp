@@ -22,8 +22,9 @@ std::string shell_word(const std::string& text) {
   });
   if (plain) return text;
   std::string quoted = "'";
-  for (const char letter : text)
+  for (const char letter : text) {
     quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  }
   return quoted + "'";
 }
 
@@ -39,10 +40,11 @@ std::string describe(const std::string& subject, const Finding& finding) {
   body += wrapped(heading);
   if (finding.exhibit) body += indented(draw(*finding.exhibit), 2);
   if (finding.pair_map) body += "\n" + draw(*finding.pair_map);
-  if (!finding.case_file.empty())
+  if (!finding.case_file.empty()) {
     body +=
         fmt::format("\nReplay: rankcheck replay {}{}\n", shell_word(finding.case_file),
                     finding.only_on_backend.empty() ? "" : " --backend " + finding.only_on_backend);
+  }
   return fmt::format("FAIL {}: {} ({})\n\n{}\n", subject, finding.property, finding.cause,
                      indented(body, 2));
 }
@@ -63,8 +65,9 @@ std::string describe_coverage(const SubjectResult& result) {
                   fmt::join(dtypes, ", "), fmt::join(properties, ", "));
   if (total.inconclusive > 0) text += fmt::format("; {} inconclusive", total.inconclusive);
   text += ".";
-  if (!coverage.not_tried.empty())
+  if (!coverage.not_tried.empty()) {
     text += fmt::format("\n{} not tried.", capitalised(spoken_list(coverage.not_tried)));
+  }
   return text;
 }
 
@@ -109,13 +112,15 @@ std::string name_of(Verdict verdict) {
 
 std::string describe(const SubjectResult& result) {
   std::string extras;
-  if (!result.skipped.empty())
+  if (!result.skipped.empty()) {
     extras += fmt::format("Skipped, as declared: {}.\n", fmt::join(result.skipped, ", "));
+  }
   for (const std::string& note : result.notes) extras += wrapped("Note: " + note + ".");
   extras += describe_warnings(result.warnings);
   Table probes;
-  for (const Probe& probe : result.probes)
+  for (const Probe& probe : result.probes) {
     probes.push_back({probe.claim, probe.holds ? "holds" : "fails", probe.detail});
+  }
   if (!probes.empty()) extras += "Not claimed, and probed:\n" + indented(aligned(probes), 2);
   if (!extras.empty() && !result.findings.empty()) extras += "\n";
   return printable(describe_verdict(result) + indented(extras, 2));

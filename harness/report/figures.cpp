@@ -119,8 +119,9 @@ std::string draw(const Exhibit& exhibit) {
     for (int own = 0; own < exhibit.rows[rank]; ++own, ++row) {
       std::vector<std::string>& line =
           table.emplace_back(1, own == 0 ? fmt::format("rank {}", rank) : "");
-      for (const auto& [name, values] : exhibit.inputs)
+      for (const auto& [name, values] : exhibit.inputs) {
         line.push_back(numbers(row_of(values, row), 6, 0));
+      }
       if (!exhibit.by_row) continue;
       line.push_back(numbers(row_of(exhibit.expected, row), digits, size));
       line.push_back(numbers(row_of(exhibit.got, row), digits, size));

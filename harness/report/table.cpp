@@ -17,8 +17,9 @@ std::string aligned(const Table& table) {
   std::string text;
   for (const std::vector<std::string>& row : table) {
     std::string line;
-    for (std::size_t i = 0; i < row.size(); ++i)
+    for (std::size_t i = 0; i < row.size(); ++i) {
       line += fmt::format("{:<{}}   ", row[i], widths[i]);
+    }
     text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
   }
   return text;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "harness/case/edit.h"
+#include "harness/case/shape.h"
 #include "harness/oracle/property.h"
 #include "harness/search/shrinker.h"
 #include "harness/search/simplicity.h"
@@ -37,8 +39,9 @@ void Explainer::adopt(const Case& test_case, const Failure& failure) {
   finding_.tensor = failure.tensor;
   finding_.detail = failure.detail;
   // A hang's message gives the time-out, which is shorter while shrinking.
-  if (!failure.cause.empty() && failure.cause != "hang")
+  if (!failure.cause.empty() && failure.cause != "hang") {
     finding_.message = failure.message + backend_account_;
+  }
 }
 
 bool Explainer::fails_alike(const Reply& reply) const {
@@ -80,8 +83,9 @@ void Explainer::try_simulator() {
 void Explainer::confirm_on_real_ranks() {
   RealWorld* world = plan_.real_world;
   if (!on_simulator_ || finding_.smallest == finding_.original ||
-      !(world->is_fit() || world->can_restart()))
+      !(world->is_fit() || world->can_restart())) {
     return;
+  }
   if (pool_.run({.test_case = finding_.smallest, .question = question_}).outcome.failure) {
     finding_.message += fmt::format("\nThe case was shrunk on the simulator, and fails on {} too.",
                                     world->backend());
@@ -157,13 +161,44 @@ void Explainer::shrink_case() {
   const Failure failure_at_start = failure_;
   const Case smallest = shrunk(Effort::hasty);
   if (is_about_the_run(failure_) ||
-      fails_alike(run({.test_case = smallest, .question = question_})))
+      fails_alike(run({.test_case = smallest, .question = question_}))) {
     return;
+  }
   adopt(start, failure_at_start);
   shrunk(Effort::normal);
 }
 
+// An exception may only mean that the subject claims more than its author meant it to.
+void Explainer::suggest_declarations() {
+  const Case& smallest = finding_.smallest;
+  const auto runs = [&](const Case& other) {
+    if (other == smallest || !plan_.declared.contains(other)) return false;
+    const Outcome outcome = run({.test_case = other, .question = {.run_only = true}}).outcome;
+    return !outcome.judged.empty() && !outcome.failure;
+  };
+  Case more_rows = smallest;
+  for (int step = 0; step < std::ssize(smallest.steps); ++step) {
+    std::vector<int> rows = smallest.steps[step].rows;
+    std::ranges::replace(rows, 1, 2);
+    resize_shards(more_rows, step, rows);
+  }
+  refit(plan_.signature(), smallest, more_rows);
+  Case in_float32 = smallest;
+  set_dtype(in_float32, Dtype::float32);
+  Case contiguous = smallest;
+  for (auto& [name, values] : contiguous.inputs) values.layout = Layout::contiguous;
+  const auto suggest = [&](const Case& other, std::string_view when, std::string_view keyword) {
+    if (runs(other)) {
+      finding_.message += fmt::format("\nIt runs {}. If it needs that, declare {}.", when, keyword);
+    }
+  };
+  if (!is_uneven(smallest)) suggest(more_rows, "with 2 rows a rank", "min_rows=2");
+  suggest(in_float32, "in float32", "its dtypes");
+  suggest(contiguous, "on contiguous inputs", "strided=False");
+}
+
 void Explainer::present() {
+  if (failure_.cause == "exception" && finding_.only_on_backend.empty()) suggest_declarations();
   if (is_about_the_run(failure_) || !can_repeat_) return;
   const Reply reply = run({.kind = Job::Kind::present,
                            .test_case = finding_.smallest,

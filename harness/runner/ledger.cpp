@@ -48,8 +48,9 @@ void Ledger::record(const Case& test_case, const Outcome& outcome) {
   insert_some(result.notes, outcome.notes);
   if (const std::optional<std::string>& reason = outcome.discarded_because) {
     ++tally.discarded;
-    if (discards_.size() < kMostDistinctMessages || discards_.contains(*reason))
+    if (discards_.size() < kMostDistinctMessages || discards_.contains(*reason)) {
       ++discards_[*reason];
+    }
     return;
   }
   if (outcome.inconclusive) ++tally.inconclusive;
@@ -92,8 +93,9 @@ void Ledger::check_patterns() {
   constexpr int kEnoughToSeeEveryTensor = 20;
   if (tensors_.empty() || result.cases < kEnoughToSeeEveryTensor) return;
   const auto check = [&](std::string_view keyword, const std::string& pattern, const auto& names) {
-    if (std::ranges::any_of(names, [&](const auto& name) { return glob_matches(pattern, name); }))
+    if (std::ranges::any_of(names, [&](const auto& name) { return glob_matches(pattern, name); })) {
       return;
+    }
     blame_usage(fmt::format("its {} names '{}', which matches nothing; write one of {}", keyword,
                             pattern, fmt::join(names, ", ")));
   };
@@ -103,8 +105,9 @@ void Ledger::check_patterns() {
   for (const Input& input : plan_.signature().inputs) {
     if (!holds(skippable, input.name)) skippable.push_back(input.name);
   }
-  for (const std::string& pattern : plan_.subject.declaration.skip)
+  for (const std::string& pattern : plan_.subject.declaration.skip) {
     check("skip", pattern, skippable);
+  }
 }
 
 void Ledger::list_what_was_not_tried() {

@@ -35,8 +35,9 @@ void Pool::await_any(const std::vector<Task*>& running, Seconds timeout) {
   constexpr int kMillisecondsBetweenLooks = 50;
   std::vector<pollfd> sockets;
   sockets.reserve(running.size());
-  for (const Task* task : running)
+  for (const Task* task : running) {
     sockets.push_back({.fd = task->worker->socket(), .events = POLLIN});
+  }
   poll(sockets.data(), sockets.size(), kMillisecondsBetweenLooks);
   if (is_interrupted()) throw Interrupted();
   for (std::size_t i = 0; i < running.size(); ++i) {

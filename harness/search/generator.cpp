@@ -185,8 +185,9 @@ void draw_inputs(const Space& space, Case& test_case) {
       values.layout = Layout::contiguous;
     }
   }
-  if (space.signature.output != Signature::Output::loss)
+  if (space.signature.output != Signature::Output::loss) {
     test_case.upstream_layout = draw_layout(true);
+  }
 }
 
 Case draw_case(const Space& space) {

@@ -25,8 +25,9 @@ std::vector<std::int64_t> descent(std::int64_t low, std::int64_t value) {
 }
 
 Case with_shards(Case test_case, const std::vector<int>& rows) {
-  for (int step = 0; step < std::ssize(test_case.steps); ++step)
+  for (int step = 0; step < std::ssize(test_case.steps); ++step) {
     resize_shards(test_case, step, rows);
+  }
   return test_case;
 }
 
@@ -64,8 +65,9 @@ Cases jump_to_tiny_shards(const Space& space, const Case& test_case) {
       if (ranks % size == 0) group_sizes.push_back(size);
     }
     for (const std::vector<int>& rows : tiny_shards(space, ranks)) {
-      for (const int size : group_sizes)
+      for (const int size : group_sizes) {
         all.emplace_back(with_shards(test_case, rows)).group_size = size;
+      }
     }
   }
   std::ranges::stable_sort(all,
@@ -85,8 +87,9 @@ Cases trade_sizes(const Space& space, const Case& test_case) {
   for (auto& [name, size] : traded.dims) {
     if (size == 1) size = std::get<std::int64_t>(nearest(space.dims.at(name), 2));
   }
-  if (traded != test_case)
+  if (traded != test_case) {
     std::ranges::move(jump_to_tiny_shards(space, traded), std::back_inserter(all));
+  }
   return all;
 }
 
@@ -169,8 +172,9 @@ std::vector<Option> simpler_values(const Domain& domain, const Option& value) {
   }
   std::vector<Option> values{simplest(domain), domain.low, domain.high};
   values.insert(values.end(), domain.usual.begin(), domain.usual.end());
-  for (const int digits : {1, 2, 3})
+  for (const int digits : {1, 2, 3}) {
     values.emplace_back(std::stod(fmt::format("{:.{}g}", number, digits)));
+  }
   return values;
 }
 

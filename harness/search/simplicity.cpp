@@ -12,8 +12,9 @@ namespace rankcheck {
 namespace {
 
 double cost_of_option(const Domain& domain, const Option& value) {
-  if (!domain.listed.empty())
+  if (!domain.listed.empty()) {
     return static_cast<double>(std::ranges::find(domain.listed, value) - domain.listed.begin());
+  }
   if (value == simplest(domain)) return 0;
   const double number = as_number(value).value_or(0);
   return domain.whole ? number : static_cast<double>(fmt::format("{}", number).size());

@@ -99,12 +99,14 @@ std::string_view refusal(const Call& call) {
   const auto nccl_takes = [](const at::Tensor& t) {
     return t.is_contiguous(t.suggest_memory_format());
   };
-  if (is_reduction(call.operation) && call.inputs.front().scalar_type() == at::kShort)
+  if (is_reduction(call.operation) && call.inputs.front().scalar_type() == at::kShort) {
     return "Gloo and NCCL reject reducing int16";
+  }
   switch (call.operation) {
     case Operation::all_to_all_single:
-      if (!call.whole_input.is_contiguous())
+      if (!call.whole_input.is_contiguous()) {
         return "Gloo and NCCL reject a buffer that is not contiguous";
+      }
       break;
     case Operation::send:
     case Operation::recv:

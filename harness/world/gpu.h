@@ -1,6 +1,8 @@
 #pragma once
 
-#include <c10/core/Device.h>
+namespace c10 {
+struct Device;
+}
 
 // GPUs, through LibTorch's device-independent interfaces, so that this needs no CUDA headers.
 namespace rankcheck {

@@ -32,8 +32,9 @@ Group make_group(const std::string& name, std::vector<int> members) {
   const auto spec = std::make_shared<const GroupSpec>(name, std::move(members));
   Group group = c10::make_intrusive<RoutedGroup>(spec);
   const c10::intrusive_ptr<c10d::Backend> backend = make_backend(spec);
-  for (const at::DeviceType device : {at::kCPU, at::kCUDA})
+  for (const at::DeviceType device : {at::kCPU, at::kCUDA}) {
     group->setBackend(device, c10d::ProcessGroup::CUSTOM, backend);
+  }
   group->setDefaultBackend(c10d::ProcessGroup::CUSTOM);
   group->setGroupName(name);
   return group;

@@ -219,6 +219,17 @@ void RankProgram::run_backward(const std::vector<at::Tensor>& roots,
   instance_->backward(roots, gradients);
 }
 
+// A whole step calls backward itself. Its declared reference may leave that to the loop.
+bool RankProgram::has_called_backward() const {
+  if (!role_.plan.signature().backward) return false;
+  if (!role_.is_reference || role_.plan.reference_kind != Plan::Reference::declared) return true;
+  State own = state();
+  append(own.parameters, own.synced_parameters);
+  append(own.parameters, {rank_.tensors.begin(), rank_.tensors.end()});
+  return std::ranges::any_of(own.parameters,
+                             [](const auto& leaf) { return leaf.second.grad().defined(); });
+}
+
 void RankProgram::backward_from_terms(const NamedTensors& terms, StepRecord& record) {
   std::vector<at::Tensor> roots;
   std::vector<at::Tensor> gradients;
@@ -229,11 +240,11 @@ void RankProgram::backward_from_terms(const NamedTensors& terms, StepRecord& rec
           name.empty() ? "a tensor " : fmt::format("the term '{}' ", name), term.sizes().vec()));
     }
     record.terms[name] = to_array(term).data.front();
-    if (!term.requires_grad() || role_.plan.signature().backward) continue;
+    if (!term.requires_grad()) continue;
     roots.push_back(term);
     gradients.push_back(at::ones_like(term));
   }
-  run_backward(roots, gradients);
+  if (!has_called_backward()) run_backward(roots, gradients);
 }
 
 void RankProgram::backward_from_output(const NamedTensors& terms, int step, StepRecord& record) {

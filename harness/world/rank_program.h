@@ -49,6 +49,7 @@ class RankProgram {
   [[nodiscard]] Array own_part(const Input& input, int step) const;
   NamedTensors make_inputs(int step);
   NamedTensors forward();
+  [[nodiscard]] bool has_called_backward() const;
   void backward_from_terms(const NamedTensors& terms, StepRecord& record);
   void backward_from_output(const NamedTensors& terms, int step, StepRecord& record);
   void record_inputs(const NamedTensors& leaves, int step, StepRecord& record) const;

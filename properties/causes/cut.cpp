@@ -32,8 +32,9 @@ class PathFinder {
     const int ranks = std::min(case_.world_size(), kMostRanks);
     std::vector<Run> shares;
     shares.reserve(ranks);
-    for (int rank = 0; rank < ranks; ++rank)
+    for (int rank = 0; rank < ranks; ++rank) {
       shares.push_back(run(trial_.batch, {.only_rank = rank}));
+    }
     std::optional<Path> wrong;
     for (const Input& input : trial_.plan.signature().inputs) {
       if (!input.is_split() || !input.grad || trial_.plan.skips(input.name)) continue;
@@ -146,7 +147,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                        "The value is right, but {} points in a wrong direction, so no factor mends "
                        "it.\n{}\nUsual reason: a plain all_gather or all_reduce, which autograd "
                        "does not see, or a backward that does not sum over ranks.{}{}",
-                       wrong_tensor_of(anchor), *evidence, by_slopes ? "\n" : "",
+                       wrong_tensor_of(anchor), *evidence,
+                       by_slopes ? " Targets that are computed under no_grad look the same.\n" : "",
                        by_slopes ? kStopGradientHint : "")};
 }
 

@@ -52,7 +52,8 @@ bool holds_on_one_rank(const Investigation& investigation) {
   Case one_rank = investigation.anchor().test_case();
   one_rank.group_size = 0;
   for (Step& step : one_rank.steps) step.rows = {total_rows(step.rows)};
-  return !investigation.attempt(one_rank);
+  const std::optional<Witness> witness = investigation.attempt(one_rank);
+  return !witness || witness->failure.property != investigation.anchor().failure.property;
 }
 
 bool is_never_averaged(const Witness& witness) {

@@ -16,7 +16,7 @@ inline constexpr std::string_view kNeverAveraged =
     "backward pass runs under no_sync(), or goes round the wrapper through .module.";
 
 inline constexpr std::string_view kStopGradientHint =
-    "If a stop-gradient is intended, declare skip=[\"descent\"], or grad=False on that input.";
+    "If a stop-gradient or gradient clipping is intended, declare skip=[\"descent\"].";
 
 // Whether the subject's wrong tensor is, within rounding, what `model` has for it.
 bool explains(const Witness& witness, const Quantities& model);

@@ -63,10 +63,10 @@ std::optional<std::string> with_constant(const std::string& suffix,
   const Ratio& best = *std::ranges::min_element(ratios, {}, &Ratio::slack);
   const double constant = best.value / evaluate_factor("1" + suffix, best.variables);
   if (!std::isnormal(constant)) return std::nullopt;
-  const std::string fraction = fmt::format("1/{:.0f}{}", 1 / constant, suffix);
+  std::string fraction = fmt::format("1/{:.0f}{}", 1 / constant, suffix);
   if (std::abs(constant) < 0.4 && gives_all(fraction, ratios)) return fraction;
   for (int digits = 1; digits <= kMostDigits; ++digits) {
-    const std::string factor =
+    std::string factor =
         fmt::format("{}{}", std::stod(fmt::format("{:.{}g}", constant, digits)), suffix);
     if (gives_all(factor, ratios)) return factor;
   }

@@ -34,8 +34,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
       "Usual reason: what is gathered or reduced is thrown away, or a collective is missing.";
   if (anchor.trial->subject().calls == 0) {
     reason =
-        "It never communicates.\nUsual reason: rank and world_size were left at their defaults, or "
-        "the gather is missing.";
+        "It never communicates.\nUsual reason: rank and world_size were left at their defaults; or "
+        "a gather, or the all_reduce of a count or a statistic, is missing.";
   }
   if (anchor.trial->subject().ranks.front().synced_parameters.contains(anchor.failure.tensor)) {
     reason = kNeverAveraged;

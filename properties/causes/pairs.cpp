@@ -21,8 +21,9 @@ bool scores_pairs(Trial& trial) {
     Array& rows = reflected.steps.front().inputs.at(input.name);
     Array normals = rows;
     const auto width = static_cast<std::size_t>(rows.shape.back());
-    for (std::size_t i = 0; i < normals.data.size(); ++i)
+    for (std::size_t i = 0; i < normals.data.size(); ++i) {
       normals.data[i] = 1.0 + static_cast<double>(i % width);
+    }
     Array in_plane = rows;
     remove_radial_part(in_plane, normals);
     scale(rows, -1);
@@ -44,12 +45,10 @@ std::optional<PairMap> draw(const Plan& plan, const Case& test_case) {
   return wrong_pair_map(on_basis);
 }
 
-int count_wrong_signs(const PairMap& map) {
-  int count = 0;
-  for (std::size_t i = 0; i < map.got.data.size(); ++i) {
-    if ((map.got.data[i] <=> 0) != (map.expected.data[i] <=> 0)) ++count;
-  }
-  return count;
+// Some pair that should attract repels, or the reverse.
+bool has_flipped_pair(const PairMap& map) {
+  return !std::ranges::equal(map.got.data, map.expected.data,
+                             [](double got, double expected) { return got * expected >= 0; });
 }
 
 std::optional<std::string> compare_maps(Investigation& investigation) {
@@ -59,6 +58,10 @@ std::optional<std::string> compare_maps(Investigation& investigation) {
   if (!map || !all_finite(map->got)) return std::nullopt;
   const bool of_family = investigation.plan.signature().contrastive;
   if (!of_family && !scores_pairs(*anchor.trial)) return std::nullopt;
+  // With no communication in backward, the map has gaps even where the pairs are right.
+  if (!of_family && anchor.trial->subject().waits_in_backward == 0 && !has_flipped_pair(*map)) {
+    return std::nullopt;
+  }
   if (const int wrong = count_wrong_signs(*map); wrong > 0 && max_abs(map->got) > 0) {
     return fmt::format(
         "It pairs the wrong rows: {} of the {} pairs of {} and {} attract, repel or are ignored "

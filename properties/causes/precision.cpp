@@ -46,8 +46,9 @@ std::optional<Diagnosis> error_follows_roundoff(Investigation& investigation) {
   if (!investigation.plan.declared.contains(coarse)) return std::nullopt;
   const Witness in_float32 = investigation.attempt(coarse).value_or(investigation.found());
   const double coarse_error = relative_error(in_float32);
-  if (in_float32.test_case().dtype == Dtype::float64 || error > kFarLess * coarse_error)
+  if (in_float32.test_case().dtype == Dtype::float64 || error > kFarLess * coarse_error) {
     return std::nullopt;
+  }
   return Diagnosis{.message =
                        fmt::format("{}\nThe error follows the dtype's roundoff, so the logic "
                                    "is right, but it loses far more digits than the "

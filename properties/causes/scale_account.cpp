@@ -52,8 +52,9 @@ std::string subject_and_verb(const std::vector<QuantityKey>& keys) {
 std::string scales_line(const ScaleAccount& account) {
   std::vector<std::string> entries;
   for (const auto& [factor, keys] : account.scaled) {
-    for (const QuantityKey& key : keys)
+    for (const QuantityKey& key : keys) {
       entries.push_back(fmt::format(R"("{}": "{}")", key.name, factor));
+    }
   }
   if (account.right.empty() && account.scaled.size() == 1 && entries.size() > 1) {
     entries = {fmt::format(R"("*": "{}")", account.scaled.begin()->first)};
@@ -72,16 +73,18 @@ std::string_view usual_reason(const std::string& factor, const QuantityKey& key,
            "over ranks and then averaged again";
   }
   if (factor == "W" || factor == "1/W") {
-    if (key.kind != Kind::loss && key.kind != Kind::term)
+    if (key.kind != Kind::loss && key.kind != Kind::term) {
       return "a sum over ranks where a mean belongs, or the reverse";
+    }
     return all_alike ? "DDP averages over ranks, so a rank's loss must be a mean, with no W in it"
                      : "the loss is summed over ranks where it should be averaged, or the reverse";
   }
   if (factor.starts_with("chunks") || factor.starts_with("ceil")) {
     return "it takes part in the backward pass of every chunk, and so is counted once per chunk";
   }
-  if (factor.find("N-1") != std::string::npos)
+  if (factor.find("N-1") != std::string::npos) {
     return "a biased variance for an unbiased one, or the reverse";
+  }
   return "";
 }
 
@@ -106,8 +109,9 @@ std::string explain_factor(const QuantityKey& key, const std::string& factor,
   }
   const std::string_view reason = usual_reason(factor, key, account.right.empty());
   if (!reason.empty()) lines.push_back(fmt::format("Usual reason: {}.", reason));
-  if (account.otherwise_wrong.empty() && key.kind <= Kind::gradient)
+  if (account.otherwise_wrong.empty() && key.kind <= Kind::gradient) {
     lines.push_back(scales_line(account));
+  }
   return fmt::format("{}", fmt::join(lines, "\n"));
 }
 

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "harness/oracle/cause.h"
@@ -9,13 +10,21 @@
 namespace rankcheck {
 namespace {
 
+bool has_no_gradient(Trial& trial) {
+  return std::ranges::all_of(trial.got().all, [](const Quantity& each) {
+    return each.key.kind != Kind::gradient || each.size == 0;
+  });
+}
+
 std::string describe_fit(const Comparison& mismatch) {
+  constexpr double kRounding = 1e-9;
   const std::optional<Fit> fit = best_fit(mismatch.got->value, mismatch.expected->value);
   if (!fit) return "";
   if (max_abs(mismatch.got->value) == 0) return "\nIt is zero throughout.";
-  if (mismatch.got->value.data.size() == 1) {
+  if (fit->residual <= kRounding * max_abs(mismatch.got->value)) {
     return fmt::format(
-        "\nThe best-fit factor is {:.4g} with no residual, but it changes from case to case.",
+        "\nThe best-fit factor is {:.4g}, with no residual, but no one rule gives it on other "
+        "cases too.",
         fit->factor);
   }
   return fmt::format(
@@ -38,15 +47,22 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
     // A size, such as a chunk's, can be large enough to take the fault out of play.
     Case largest = anchor.test_case();
     largest.options[name] = nearest(domain, domain.high);
-    if (domain.whole && investigation.holds_on(largest))
+    if (domain.whole && investigation.holds_on(largest)) {
       conditions.push_back(fmt::format("with {} = {}", name, domain.high));
+    }
   }
   if (!conditions.empty()) message += fmt::format("\nIt holds {}.", spoken_list(conditions));
   if (anchor.test_case().world_size() > 1 && !holds_on_one_rank(investigation)) {
     message += "\nIt fails on a single rank too, so look beyond the communication.";
   }
   if (is_never_averaged(anchor)) message += fmt::format("\n{}", kNeverAveraged);
-  if (anchor.failure.property == "descent") {
+  if ((anchor.failure.property == "gradient" || anchor.failure.property == "descent") &&
+      has_no_gradient(*anchor.trial)) {
+    message +=
+        investigation.plan.signature().backward
+            ? "\nIt gives no gradient at all. With backward=True, it must call backward itself."
+            : "\nIt gives no gradient at all: its result is detached, or a plain number.";
+  } else if (anchor.failure.property == "descent") {
     message +=
         fmt::format("\nUsual reason: a wrong custom backward, or a detach.\n{}", kStopGradientHint);
   }

@@ -33,9 +33,10 @@ Input input_of(const std::string& name, const py::handle& input) {
   const py::object given = input.attr("domain");
   const std::optional<Domain> domain =
       given.is_none() ? std::nullopt : std::optional(domain_of(given));
-  if (kind == "rows")
+  if (kind == "rows") {
     return rows(name, dims,
                 {.unit = field<bool>(input, "unit"), .grad = field<bool>(input, "grad")});
+  }
   if (kind == "shared") return shared(name, dims, domain, field<bool>(input, "grad"));
   if (kind == "labels") return labels(name, field<Extent>(input, "classes"));
   if (kind == "tokens") {

@@ -26,8 +26,15 @@ def describe(error: BaseException, trace: TracebackType | None) -> tuple[bytes, 
     frames = user_frames(trace)
     if len(frames) > _MOST_FRAMES:
         del frames[_MOST_FRAMES // 2 : -_MOST_FRAMES // 2]
+    advice = ""
+    if "backward through the graph a second time" in str(error):
+        advice = "\nIf the subject calls backward itself, declare backward=True."
     kind, message, lines = (
         text.encode(errors="backslashreplace")
-        for text in (type(error).__name__, str(error), "".join(traceback.format_list(frames)))
+        for text in (
+            type(error).__name__,
+            f"{error}{advice}",
+            "".join(traceback.format_list(frames)),
+        )
     )
     return kind, message, lines

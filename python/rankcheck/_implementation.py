@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -24,7 +24,7 @@ class Implementation:
         self.declared = declared
         self.interface = interface
         self.is_reference = is_reference
-        self.callable: Any = declared.reference if is_reference else declared.callable
+        self.callable: Any = cast(Any, declared.reference) if is_reference else declared.callable
         self.variant = {} if is_reference else declared.variant
         self.constructor_names: list[str] = []
         self.call_inputs = interface.inputs

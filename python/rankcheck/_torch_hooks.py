@@ -19,6 +19,7 @@ from rankcheck._errors import UsageError
 
 _backend = ""
 _c10d: Any = dist.distributed_c10d
+_c10d_native: Any = torch._C._distributed_c10d
 _groups: dict[str, dist.ProcessGroup] = {}
 _whole_world_groups: list[dist.ProcessGroup] = []
 
@@ -68,7 +69,7 @@ def install(backend: str) -> None:
     _c10d._world.default_pg = world
 
 
-def gloo_group(store: dist.Store, rank: int, size: int, address: str) -> object:
+def gloo_group(store: object, rank: int, size: int, address: str) -> object:
     """A real Gloo backend, on the interface that reaches the other ranks."""
     options = _c10d.ProcessGroupGloo._Options()
     options._devices = [_gloo_device(address)]
@@ -98,7 +99,7 @@ def layer_group(rank: int, size: int) -> dist.ProcessGroup | None:
 def _register(group: dist.ProcessGroup, name: str, *, whole_world: bool) -> None:
     world = _c10d._world
     group._set_group_name(name)  # type: ignore[arg-type]
-    world.pg_map[group] = (_backend, dist.HashStore())
+    world.pg_map[group] = (_backend, _c10d_native.HashStore())
     world.pg_names[group] = name
     world.pg_backend_config[group] = f"cpu:{_backend},cuda:{_backend}"
     world.pg_to_tag[group] = f"ptd:{name}"
@@ -130,10 +131,10 @@ def _new_group(
     group_rank: int | None,
     members: list[int],
     _asked_backend: str,
-    store: dist.Store,
+    store: object,
     name: str,
     **_options: object,
-) -> tuple[object, dist.Store | None]:
+) -> tuple[object, object]:
     """Whatever backend is asked for, the group is on the one that is in use."""
     if group_rank is None:
         return dist.GroupMember.NON_GROUP_MEMBER, None

@@ -19,8 +19,9 @@ std::vector<Case> sample(const Space& space, int count, std::uint64_t seed = 3) 
 
 void expect_reached(const std::string& subject, int count, const Corners& corners) {
   const std::vector<Case> cases = sample(plan_of(subject).space, count);
-  for (const auto& [name, is_corner] : corners)
+  for (const auto& [name, is_corner] : corners) {
     EXPECT_TRUE(std::ranges::any_of(cases, is_corner)) << name;
+  }
 }
 
 auto option_is(const std::string& name, const Option& value) {

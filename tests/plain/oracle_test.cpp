@@ -50,8 +50,9 @@ TEST(PairMap, RankOnesPositivesLieOnTheDiagonalFromColumnThree) {
   const PairMap map = wrong_pair_map(on_basis).value_or(PairMap());
   ASSERT_THAT(map.expected.shape, testing::ElementsAre(6, 6));
   for (int row = 3; row < 6; ++row) {
-    for (int column = 0; column < 6; ++column)
+    for (int column = 0; column < 6; ++column) {
       EXPECT_EQ(map.expected.data[(row * 6) + column] < 0, row == column);
+    }
     EXPECT_GT(map.got.data[(row * 6) + row], 0);
   }
 }

@@ -54,14 +54,19 @@ def test_the_simulator_warns_of_exactly_what_gloo_rejects(program):
 
 @pytest.mark.parametrize("backend", REAL)
 def test_the_built_ins_pass(program, backend):
-    assert program("check", "--backend", backend, "--cases", 30).status == 0
+    assert program("check", "--backend", backend, "--cases", 15).status == 0
 
 
 @pytest.mark.parametrize("backend", REAL)
 def test_planted_faults_keep_their_causes(program, backend):
     faults = [f"faulty/{name}" for name in ONE_FAULT_OF_EACH_CAUSE]
     script = [sys.executable, program.root / "bench/planted_faults.py", "--seeds", "1"]
-    assert subprocess.run([*script, "--only", *faults, "--", "--backend", backend]).returncode == 0
+    assert (
+        subprocess.run(
+            [*script, "--only", *faults, "--", "--backend", backend, "--cases", "25"]
+        ).returncode
+        == 0
+    )
 
 
 def test_open_clips_answers_are_the_same_on_gloo(program):

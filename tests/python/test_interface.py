@@ -246,3 +246,32 @@ def test_targets_name_files_modules_and_single_subjects(program):
         (["subjects.py::v", "subjects.py::v[k=1]"], names[2:]),
     ]:
         assert [each["name"] for each in program("list", *targets).report["subjects"]] == expected
+
+
+def test_causes_that_a_subject_shares_with_its_own_reference(program):
+    outcome = program.check(
+        """
+        @subject(inputs=X)
+        def small_term_is_cut(x):
+            return 25 * x.square().mean() + 0.01 * (x @ gather(x).detach().T).logsumexp(1).mean()
+
+        @subject(inputs=X)
+        def gathers_in_half(x):
+            return (x @ gather(x.tanh().half()).to(x.dtype).T).tanh().mean()
+
+        @subject(inputs=X)
+        def plain_number(x):
+            return x.square().mean().item()
+
+        @subject(inputs=X)
+        def needs_two_rows(x):
+            assert len(x) > 1 or dist.get_world_size() == 1
+            return spread(x)
+        """,
+        "--dims",
+        "d=2-6",
+    )
+    assert outcome.faults()["small_term_is_cut"] == "descent cut"
+    assert outcome.finding("gathers_in_half")["cause"] == "precision"
+    assert "no gradient at all" in outcome.finding("plain_number")["message"]
+    assert "declare min_rows=2" in outcome.finding("needs_two_rows")["message"]

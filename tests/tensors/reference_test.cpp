@@ -19,8 +19,9 @@ using Matrix = std::vector<Vector>;
 
 Matrix rows_of(const Array& array) {
   Matrix rows;
-  for (std::int64_t row = 0; row < array.shape[0]; ++row)
+  for (std::int64_t row = 0; row < array.shape[0]; ++row) {
     rows.push_back(slice_rows(array, row, 1).data);
+  }
   return rows;
 }
 
