@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "harness/case/edit.h"
 #include "harness/oracle/property.h"
 #include "properties/slope.h"
 
@@ -60,7 +61,7 @@ Judgement judge(Trial& trial, bool thorough) {
   if (!judgement.failure) return judgement;
   // At an exact tie two kinks can cancel, and autograd's choice there is no fault.
   Case generic = test_case;
-  for (auto& [name, values] : generic.inputs) values = {.layout = values.layout};
+  set_gaussian_values(generic);
   if (generic == test_case) return judgement;
   Trial confirmation(trial.plan, generic, trial.effort, trial.subject_options);
   const bool confirmed = !confirmation.discarded_because() && !confirmation.subject().failure &&

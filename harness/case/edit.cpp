@@ -67,6 +67,10 @@ void resize_shards(Case& test_case, int step, const std::vector<int>& rows) {
   resized.ids = std::move(ids);
 }
 
+void set_gaussian_values(Case& test_case) {
+  for (auto& [name, values] : test_case.inputs) values = {.layout = values.layout};
+}
+
 void remove_rank(Case& test_case, int rank) {
   if (test_case.group_size == test_case.world_size()) --test_case.group_size;
   for (Step& step : test_case.steps) {

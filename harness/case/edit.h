@@ -3,7 +3,7 @@
 #include "rankcheck/case.h"
 #include "rankcheck/signature.h"
 
-// Changes to a case that leave the values of the remaining rows as they were.
+// Changes to a case. Those to its sizes leave the values of the remaining rows as they were.
 namespace rankcheck {
 
 // Also drops the mixed precision or autocast that the new dtype cannot have.
@@ -12,6 +12,8 @@ void set_dtype(Case& test_case, Dtype dtype);
 // Each rank keeps its first rows, and is given new ones if it needs more. `rows` may be shorter
 // than the step's, which drops the last ranks.
 void resize_shards(Case& test_case, int step, const std::vector<int>& rows);
+
+void set_gaussian_values(Case& test_case);
 
 void remove_rank(Case& test_case, int rank);
 

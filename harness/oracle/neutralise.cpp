@@ -61,9 +61,8 @@ Option other_option(const Domain& domain, int variant) {
 }
 
 void add_value_neutralisers(const Space& space, std::vector<Neutraliser>& all) {
-  all.push_back({Trait::values, "on Gaussian values", [](Case& each, int) {
-                   for (auto& [name, values] : each.inputs) values = {.layout = values.layout};
-                 }});
+  all.push_back(
+      {Trait::values, "on Gaussian values", [](Case& each, int) { set_gaussian_values(each); }});
   for (const Dtype dtype : space.dtypes) {
     all.push_back({Trait::dtype, "in " + name_of(dtype), [dtype](Case& each, int) {
                      if (dtype < each.autocast.value_or(each.dtype) && dtype <= Dtype::float32) {

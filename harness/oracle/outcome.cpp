@@ -2,7 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
+#include "harness/case/edit.h"
 #include "harness/oracle/property.h"
+#include "harness/text.h"
 
 namespace rankcheck {
 namespace {
@@ -22,6 +26,20 @@ void judge_properties(Trial& trial, const Question& question, Outcome& outcome) 
       outcome.failure = std::move(judgement.failure);
     }
   }
+}
+
+// Noise leaves exact zeros alone, so it cannot show that a top-k or a hinge sits on a tie among
+// them, where several results are right. Such a failure must recur on values without ties.
+bool is_mere_tie(Trial& trial, const Question& question) {
+  const bool has_exact_zeros = std::ranges::any_of(trial.test_case.inputs, [](const auto& input) {
+    return holds(std::array{Recipe::listed, Recipe::one_hot, Recipe::basis}, input.second.recipe);
+  });
+  if (!has_exact_zeros || trial.mismatches().empty() || !trial.tolerance().has_kinks())
+    return false;
+  Case generic = trial.test_case;
+  set_gaussian_values(generic);
+  Trial without_ties(trial.plan, generic, trial.effort, trial.subject_options);
+  return !evaluate(without_ties, question).failure;
 }
 
 void require_deterministic_reference(Trial& trial) {
@@ -46,7 +64,9 @@ Outcome evaluate(Trial& trial, const Question& question) {
     outcome.communicated = trial.subject().calls > 0;
   }
   if (trial.has_compared()) {
-    outcome.inconclusive = !outcome.failure && trial.is_inconclusive();
+    const bool tie = outcome.failure && is_mere_tie(trial, question);
+    if (tie) outcome.failure.reset();
+    outcome.inconclusive = tie || (!outcome.failure && trial.is_inconclusive());
     outcome.tensors = trial.got().skipped;
     for (const Quantity& quantity : trial.got().all) outcome.tensors.insert(quantity.key.name);
     if (trial.effort != Effort::hasty &&

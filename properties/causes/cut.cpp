@@ -52,7 +52,7 @@ class PathFinder {
   bool ranks_are_coupled() {
     constexpr int kUnusedIds = 1 << 19;
     Case other = case_;
-    for (auto& [name, values] : other.inputs) values = {.layout = values.layout};
+    set_gaussian_values(other);
     const auto first_loss = [&] {
       const Run ran = run_subject(trial_.plan, other, prepare_batch(trial_.plan, other));
       return ran.failure ? std::nan("") : loss_of(ran.ranks.front().steps.front());

@@ -1,5 +1,7 @@
 """What a declaration can say, and what a subject can do on its ranks."""
 
+import json
+
 
 def test_every_family_works_for_python_subjects(program):
     outcome = program("check", program.root / "tests/python/subjects/families.py", "--cases", 80)
@@ -275,3 +277,19 @@ def test_causes_that_a_subject_shares_with_its_own_reference(program):
     assert outcome.finding("gathers_in_half")["cause"] == "precision"
     assert "no gradient at all" in outcome.finding("plain_number")["message"]
     assert "declare min_rows=2" in outcome.finding("needs_two_rows")["message"]
+
+
+def test_a_tie_that_ranks_break_in_another_order_is_no_fault(program):
+    program.write(
+        """
+        @subject(inputs=X)
+        def hardest(x):
+            own_first = gather(x).roll(-dist.get_rank() * len(x), 0)
+            return (x @ own_first.T).topk(2).values.exp().mean()
+        """
+    )
+    tied = {"rows": [2, 2], "dims": {"d": 4}, "inputs": {"x": {"recipe": "one_hot"}}}
+    (program.folder / "tied.json").write_text(json.dumps({"format": 1, "dtype": "float64", **tied}))
+    assert program("replay", "tied.json", "--target", "subjects.py").faults() == {
+        "hardest": "inconclusive"
+    }

@@ -82,7 +82,9 @@ Factory stateless(Function function) {
     NamedTensors step(const Rank& rank) override { return as_terms(function(rank)); }
     Function function;
   };
-  return {.build = [function](const Rank&) { return std::make_shared<Call>(function); }};
+  return {.build = [function = std::move(function)](const Rank&) {
+    return std::make_shared<Call>(function);
+  }};
 }
 
 // A factory for a class that is constructed from `const Rank&` and then `arguments`.
