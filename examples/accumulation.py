@@ -29,7 +29,7 @@ STEP = {
 
 def contrastive_loss(embeddings, scale):
     logits = scale * embeddings[:, 0] @ embeddings[:, 1].T
-    return cross_entropy(logits, torch.arange(len(logits)))
+    return cross_entropy(logits, torch.arange(len(logits), device=logits.device))
 
 
 def full_batch(encoder, pairs, scale, chunk):

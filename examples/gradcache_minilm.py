@@ -38,11 +38,8 @@ class Encoder(nn.Module):
 
 
 def full_batch(encoder, queries, documents, chunk):
-    loss = cross_entropy(
-        SCALE * encoder(queries) @ encoder(documents).T, torch.arange(len(queries))
-    )
-    loss.backward()
-    return loss
+    logits = SCALE * encoder(queries) @ encoder(documents).T
+    return cross_entropy(logits, torch.arange(len(queries), device=queries.device))
 
 
 @rankcheck.subject(
@@ -65,7 +62,7 @@ def gradcache_step(encoder, queries, documents, chunk):
 
     own_queries, own_documents = torch.cat(embeddings).chunk(2)
     all_documents = torch.cat(dist.nn.all_gather(own_documents))
-    labels = torch.arange(len(queries)) + dist.get_rank() * len(queries)
+    labels = torch.arange(len(queries), device=queries.device) + dist.get_rank() * len(queries)
     loss = cross_entropy(SCALE * own_queries @ all_documents.T, labels)
     loss.backward()
 

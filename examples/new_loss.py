@@ -15,7 +15,7 @@ VIEWS = {"a": rankcheck.rows("d"), "b": rankcheck.rows("d")}
 def redundancy_loss(a, b, sum_over_ranks):
     """Pushes the cross-correlation of two views, over the whole batch, towards the identity."""
     correlation = sum_over_ranks(a.T @ b / len(a)) / dist.get_world_size()
-    identity = torch.eye(len(correlation), dtype=a.dtype)
+    identity = torch.eye(len(correlation), dtype=a.dtype, device=a.device)
     return (correlation - identity).square().mean()
 
 

@@ -13,10 +13,14 @@
 namespace rankcheck {
 namespace {
 
-// Other values, and another order of the ranks.
+// Other values, and another order of the ranks. One-hot rows would be the same under any seed.
 void redraw(Case& test_case, int draw) {
   ++test_case.seed;
   test_case.schedule = draw;
+  for (auto& [name, values] : test_case.inputs) {
+    if (values.recipe == Recipe::one_hot || values.recipe == Recipe::basis)
+      values.recipe = Recipe::gaussian;
+  }
 }
 
 class Shrinker {
@@ -43,9 +47,9 @@ class Shrinker {
     for (Case& proposal : proposals) {
       if (!space_.contains(proposal)) continue;
       refit(space_.signature, best_, proposal);
-      if (!is_simpler(space_, proposal, best_)) continue;
       for (int draw = 0; draw <= redraws; ++draw) {
         if (draw > 0) redraw(proposal, draw);
+        if (!is_simpler(space_, proposal, best_)) break;
         if (!fails(proposal)) continue;
         best_ = std::move(proposal);
         return true;

@@ -16,6 +16,10 @@ namespace {
 
 using Kind = OpTraits::Kind;
 
+// Adding n equal terms in a loop can be n/2 roundoffs off, in an accumulator of float32 or wider.
+// The tolerance's margin of 128 covers that up to this many terms.
+constexpr double kTermsPerRoundoff = 256;
+
 bool takes_noise(const at::Tensor& tensor) {
   return tensor.defined() &&
          (tensor.scalar_type() == at::kDouble || tensor.scalar_type() == at::kFloat) &&
@@ -49,7 +53,9 @@ bool holds_whole_numbers(const at::Tensor& tensor) {
 class NoiseTap final : public Tap {
  public:
   NoiseTap(const Noise& noise, int rank, OpSummary& ops)
-      : relative_(noise.amplitude * precision_of(noise.dtype).roundoff),
+      : per_op_(noise.amplitude * precision_of(noise.dtype).roundoff),
+        per_term_(noise.amplitude * precision_of(std::min(noise.dtype, Dtype::float32)).roundoff /
+                  kTermsPerRoundoff),
         absolute_(noise.amplitude * precision_of(noise.dtype).underflow),
         random_(Random(noise.seed).at(rank)),
         ops_(ops) {}
@@ -61,6 +67,9 @@ class NoiseTap final : public Tap {
       return;
     }
     const PlainOps plain;
+    const auto terms =
+        static_cast<double>(traits.magnitudes ? longest_sum(traits, op.arguments()) : 1);
+    relative_ = std::max(per_op_, per_term_ * terms);
     bool exact = true;
     if (traits.kind != Kind::creates) {
       for_each_tensor(op.arguments(), [&](const at::Tensor& t) { exact = exact && is_exact(t); });
@@ -140,7 +149,9 @@ class NoiseTap final : public Tap {
     }
   }
 
-  double relative_;
+  double per_op_;
+  double per_term_;
+  double relative_ = 0;  // For the current op.
   double absolute_;
   Random random_;
   OpSummary& ops_;

@@ -216,7 +216,9 @@ OpTraits classify(const c10::FunctionSchema& schema) {
   std::string_view name = schema.name();
   name.remove_prefix(name.find("::") + 2);
   if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
-  OpTraits traits{.kind = kind_of(name, schema), .has_kink = kinks.contains(name)};
+  OpTraits traits{.kind = kind_of(name, schema),
+                  .has_kink = kinks.contains(name),
+                  .sums_by_channel = name.starts_with("native_batch_norm")};
   for (const c10::Argument& argument : schema.arguments()) {
     // native_batch_norm updates its running statistics without declaring it.
     traits.writes.push_back(
@@ -232,6 +234,19 @@ OpTraits classify(const c10::FunctionSchema& schema) {
 }
 
 }  // namespace
+
+std::int64_t longest_sum(const OpTraits& traits, Values arguments) {
+  if (traits.sums_by_channel) {
+    const at::Tensor& batch = arguments.front().toTensor();
+    return batch.numel() / std::max<std::int64_t>(batch.size(1), 1);
+  }
+  std::int64_t longest = 1;
+  for (const c10::IValue& argument : arguments) {
+    if (!has(argument)) continue;
+    for (const std::int64_t size : argument.toTensor().sizes()) longest = std::max(longest, size);
+  }
+  return longest;
+}
 
 const OpTraits& traits_of(const c10::OperatorHandle& op) {
   // Ranks run one at a time, so this needs no lock.

@@ -26,9 +26,13 @@ struct OpTraits {
 
   Kind kind = Kind::computes;
   bool has_kink = false;
+  bool sums_by_channel = false;
   std::vector<bool> writes;  // For each argument.
   Magnitudes magnitudes;
 };
+
+// How many terms a fused op may add up one after the other.
+std::int64_t longest_sum(const OpTraits& traits, std::span<const c10::IValue> arguments);
 
 const OpTraits& traits_of(const c10::OperatorHandle& op);
 

@@ -32,6 +32,17 @@ TEST(Tolerance, APassThatRoundingCouldHideAFaultInIsInconclusive) {
   EXPECT_TRUE(judge(plan, test_case, Effort::full).inconclusive);
 }
 
+TEST(Tolerance, ALongSumOfEqualTermsIsNoFault) {
+  const Plan plan = plan_of("syncbn/two_pass");
+  Case test_case = case_of(plan, {1, 1}, {{"height", 51319}}, {{"ndim", 3L}});
+  test_case.upstream_layout = Layout::broadcast;
+  for (test_case.seed = 0; test_case.seed < 8; ++test_case.seed) {
+    test_case.inputs["x"].recipe = test_case.seed % 2 == 0 ? Recipe::gaussian : Recipe::one_hot;
+    const Outcome outcome = judge(plan, test_case);
+    EXPECT_FALSE(outcome.failure || outcome.inconclusive) << test_case.seed;
+  }
+}
+
 TEST(Contract, TheKnownSyncBatchNormCaseHolds) {
   for (const char* name : {"syncbn/welford", "syncbn/two_pass", "faulty/subgroup_ignored"}) {
     const Plan plan = plan_of(name);

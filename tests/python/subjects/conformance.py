@@ -21,7 +21,7 @@ REDUCTIONS = {
 
 
 class Meeting:
-    def __init__(self, seed, dtype):
+    def __init__(self, seed, dtype, device):
         draw = random.Random(seed)
         ranks = range(dist.get_world_size())
         self.members = sorted(draw.sample(ranks, draw.randint(1, len(ranks))))
@@ -34,12 +34,13 @@ class Meeting:
         self.dtype = draw.choice([dtype, dtype, dtype, torch.int64, torch.int32])
         self.op = draw.choice(list(REDUCTIONS))
         self.seed = seed
+        self.device = device
 
     def data(self, sender, receiver=0):
         """Small powers of two, whose sums and products are exact in every dtype."""
         generator = torch.Generator().manual_seed(self.seed * 4096 + sender * 64 + receiver)
         picks = torch.randint(4, self.shape, generator=generator)
-        return torch.tensor([-2, -1, 1, 2], dtype=self.dtype)[picks]
+        return torch.tensor([-2, -1, 1, 2], dtype=self.dtype)[picks].to(self.device)
 
     def from_each(self, receiver=0):
         return [self.data(sender, receiver) for sender in self.members]
@@ -161,7 +162,7 @@ COLLECTIVES = [
     skip=["determinism"],
 )
 def conforms(x, seed, collective):
-    meeting = Meeting(seed, x.dtype)
+    meeting = Meeting(seed, x.dtype, x.device)
     if meeting.me in meeting.members:
         torch.testing.assert_close(*collective(meeting), rtol=0, atol=0)
     return 1.0
