@@ -141,8 +141,8 @@ at::Tensor sync_batch_norm(const BatchNormCall& call, const BatchNormParts& part
                        as_batch(output, call.x), backward);
 }
 
-Factory batch_norm_subject(std::function<at::Tensor(BatchNormCall, const Rank&)> apply) {
-  return stateful<Layer>(std::move(apply));
+Factory batch_norm_subject(const std::function<at::Tensor(BatchNormCall, const Rank&)>& apply) {
+  return stateful<Layer>(apply);
 }
 
 Factory batch_norm_subject(BatchNormParts parts) {

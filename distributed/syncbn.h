@@ -47,7 +47,7 @@ struct BatchNormCall {
 at::Tensor sync_batch_norm(const BatchNormCall& call, const BatchNormParts& parts = {});
 
 // A layer that holds the state, and leaves the rest to `apply`.
-Factory batch_norm_subject(std::function<at::Tensor(BatchNormCall, const Rank&)> apply);
+Factory batch_norm_subject(const std::function<at::Tensor(BatchNormCall, const Rank&)>& apply);
 Factory batch_norm_subject(BatchNormParts parts);
 
 }  // namespace rankcheck::distributed

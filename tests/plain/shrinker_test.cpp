@@ -13,6 +13,7 @@ using Predicate = std::function<bool(const Case&)>;
 std::vector<Case> minima(const std::string& subject, const Predicate& fails) {
   const Space space = plan_of(subject).space;
   std::vector<Case> all;
+  all.reserve(40);
   for (int seed = 0; seed < 40; ++seed) {
     all.push_back(shrink(space, generate_case(space, seed, 0, fails), [&](const Case& proposal) {
       EXPECT_TRUE(space.contains(proposal));

@@ -89,7 +89,7 @@ Factory stateless(Function function) {
 
 // A factory for a class that is constructed from `const Rank&` and then `arguments`.
 template <std::derived_from<Instance> Class, typename... Arguments>
-Factory stateful(Arguments... arguments) {
+Factory stateful(const Arguments&... arguments) {
   return {.build = [=](const Rank& rank) { return std::make_shared<Class>(rank, arguments...); },
           .stateful = true};
 }
