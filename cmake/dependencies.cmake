@@ -31,6 +31,10 @@ find_path(TORCH_INCLUDE_DIR ATen/ATen.h PATH_SUFFIXES include REQUIRED)
 find_library(TORCH_CPU_LIBRARY torch_cpu PATH_SUFFIXES lib REQUIRED)
 find_library(C10_LIBRARY c10 PATH_SUFFIXES lib REQUIRED)
 
+# In conda's package these are links, and the libraries find theirs only from where they really lie.
+file(REAL_PATH "${TORCH_CPU_LIBRARY}" TORCH_CPU_LIBRARY)
+file(REAL_PATH "${C10_LIBRARY}" C10_LIBRARY)
+
 add_library(rankcheck_torch INTERFACE)
 target_include_directories(rankcheck_torch SYSTEM INTERFACE
   "${TORCH_INCLUDE_DIR}" "${TORCH_INCLUDE_DIR}/torch/csrc/api/include")

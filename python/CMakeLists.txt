@@ -2,6 +2,7 @@
 
 find_package(pybind11 REQUIRED)
 find_library(TORCH_PYTHON_LIBRARY torch_python PATH_SUFFIXES lib REQUIRED)
+file(REAL_PATH "${TORCH_PYTHON_LIBRARY}" TORCH_PYTHON_LIBRARY)
 
 set(package "${CMAKE_CURRENT_BINARY_DIR}/rankcheck")
 file(MAKE_DIRECTORY "${package}")
