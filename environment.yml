@@ -7,13 +7,16 @@ dependencies:
   - pytorch=2.13=cpu_mkl*
   - clangxx=22
   - clang-tools=22
+  - compiler-rt=22
   - lld=22
   # Tests and linters
   - gtest=1.17
   - mypy=1.20
+  - pip
   - pytest=9
   - pytest-xdist=3
   - ruff=0.16
+  - scikit-build-core=1
   # Libraries that the examples check
   - open-clip-torch=3.3.0
   - transformers=5
@@ -24,7 +27,10 @@ dependencies:
   - cli11=2
   - fmt=12
   - indicators=2.3
+  - inja=3.5
   - nlohmann_json=3.12
   - openmpi=5
+  - pugixml=1.15
   - pybind11=3
   - rapidcheck=2023.4.13
+  - tomlplusplus=3.3
