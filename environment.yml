@@ -21,16 +21,17 @@ dependencies:
   - open-clip-torch=3.3.0
   - transformers=5
   # With RANKCHECK_PYTHON, only the packages from here on are installed.
+  - ccache=4
   - cmake=4
   - ninja=1
-  - ccache=4
+  - openmpi=5
+  # A build by pip fetches the packages from here on.
   - cli11=2
+  - compiler-rt22_linux-64
   - fmt=12
   - indicators=2.3
   - inja=3.5
   - nlohmann_json=3.12
-  - openmpi=5
   - pugixml=1.15
-  - pybind11=3
   - rapidcheck=2023.4.13
   - tomlplusplus=3.3

@@ -6,25 +6,14 @@ smallest case in under 95% of those runs.
 
 import argparse
 import itertools
-import json
 import statistics
-import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
-RANKCHECK = Path(__file__).resolve().parents[1] / "rankcheck"
+from program import run
+
 WANTED_SHARE = 0.95
-
-
-def run(*arguments: object) -> list[dict[str, Any]]:
-    with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder, "report.json")
-        command = [RANKCHECK, *arguments, "--out", folder, "--json", report]
-        subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=False)
-        return list(json.loads(report.read_text())["subjects"])
 
 
 def is_caught(result: dict[str, Any], planted: dict[str, Any]) -> bool:

@@ -1,54 +1,16 @@
 # Sourced by ./rankcheck and the scripts in ci/. Creates the environment on first use, and defines
-# $root, $cache, $build and build_targets. Everything that it prints goes to stderr.
+# $prefix, $build and build_targets. Everything that it prints goes to stderr.
 
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-cache=${RANKCHECK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rankcheck}
-
-# 3 is the exit status for a fault of the harness.
-give_up() {
-  echo "rankcheck: $*" >&2
-  exit 3
-}
-
-find_conda() {
-  local program
-  for program in micromamba mamba conda "$cache/micromamba"; do
-    command -v "$program" && return
-  done
-  echo "rankcheck: fetching micromamba" >&2
-  curl --fail --silent --show-error --location --output "$cache/micromamba.part" \
-    https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-64 ||
-    return
-  chmod +x "$cache/micromamba.part"
-  mv "$cache/micromamba.part" "$cache/micromamba"
-  echo "$cache/micromamba"
-}
-
-create_environment() (
-  flock 9
-  [[ -e $prefix/.complete ]] && exit
-  conda=$(find_conda) || give_up "could not fetch micromamba; install micromamba, mamba or conda"
-  echo "rankcheck: creating the environment in $prefix (once; a few minutes)"
-  rm -rf "$prefix"
-  mapfile -t packages < <(sed -n "/$first_package/,\$s/^  - //p" "$root/environment.yml")
-  "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    "${packages[@]}" </dev/null || give_up "could not create the environment"
-  touch "$prefix/.complete"
-) 9>"$prefix.lock" >&2
+source "$(dirname "${BASH_SOURCE[0]}")/environments.sh"
 
 if [[ -n ${RANKCHECK_PYTHON:-} ]]; then
   preset=installed
   RANKCHECK_PYTHON=$(command -v "$RANKCHECK_PYTHON") || give_up "RANKCHECK_PYTHON names no program"
   [[ $RANKCHECK_PYTHON == /* ]] || RANKCHECK_PYTHON=$PWD/$RANKCHECK_PYTHON
-  first_package="With RANKCHECK_PYTHON"
+  prefix=$(environment installed environment.yml "With RANKCHECK_PYTHON") || exit
 else
   preset=default
-  first_package="^dependencies:"
-fi
-prefix=$cache/$preset-$(sha256sum <"$root/environment.yml" | cut -c1-12)
-if [[ ! -e $prefix/.complete ]]; then
-  mkdir -p "$cache"
-  create_environment || exit 3
+  prefix=$(environment default environment.yml) || exit
 fi
 build=$root/build/$preset
 

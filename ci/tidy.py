@@ -37,8 +37,8 @@ def tidy(entry: dict[str, str], build: Path, cache: Path) -> bool:
     passed = cache / digest.hexdigest()
     if passed.exists():
         return True
-    command = ["clang-tidy", "--quiet", "-p", str(build), str(source)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    command = ["clang-tidy", "--quiet", str(source), "--", *shlex.split(entry["command"])[1:-1]]
+    done = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         passed.touch()
     else:
@@ -50,7 +50,8 @@ def main() -> None:
     build, cache = map(Path, sys.argv[1:])
     cache.mkdir(parents=True, exist_ok=True)
     entries = json.loads((build / "compile_commands.json").read_text())
-    own = [entry for entry in entries if not Path(entry["file"]).is_relative_to(build)]
+    by_file = {Path(entry["file"]).resolve(): entry for entry in reversed(entries)}
+    own = [entry for file, entry in by_file.items() if not file.is_relative_to(build)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(lambda entry: tidy(entry, build, cache), own))
     print(f"clang-tidy: {sum(results)} of {len(results)} files pass")

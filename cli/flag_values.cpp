@@ -13,6 +13,8 @@
 #include "harness/oracle/property.h"
 #include "harness/text.h"
 
+#include <regex>
+
 namespace rankcheck {
 namespace {
 
@@ -127,6 +129,26 @@ std::set<std::string> parse_properties(const std::string& text) {
                                  fmt::join(property_names(), ", ")));
   }
   return {items.begin(), items.end()};
+}
+
+Shard parse_shard(const std::string& text) {
+  static const std::regex form(R"( *(\d{1,6}) */ *(\d{1,6}) *)");
+  std::smatch parts;
+  if (!std::regex_match(text, parts, form) ||
+      std::stoi(parts[2]) < std::max(1, std::stoi(parts[1]))) {
+    throw UsageError(fmt::format("cannot read '{}'; write 2/8 for the second of eight", text));
+  }
+  return {.index = std::stoi(parts[1]) % std::stoi(parts[2]), .count = std::stoi(parts[2])};
+}
+
+double parse_score(const std::string& text) {
+  double score = -1;
+  const std::string_view rest(std::from_chars(text.data(), text.data() + text.size(), score).ptr);
+  if (rest == "%" || score > 1) score /= 100;
+  if ((!rest.empty() && rest != "%") || !(score >= 0 && score <= 1)) {
+    throw UsageError(fmt::format("cannot read '{}'; write a share such as 95% or 0.95", text));
+  }
+  return score;
 }
 
 }  // namespace rankcheck

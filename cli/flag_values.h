@@ -19,4 +19,10 @@ std::map<std::string, Domain> parse_dims(const std::string& text);
 std::vector<Dtype> parse_dtypes(const std::string& text);
 std::set<std::string> parse_properties(const std::string& text);
 
+// "2/8". Shards count from 0 or from 1, so 0/8 is 8/8.
+Shard parse_shard(const std::string& text);
+
+// "95", "95%" or "0.95", as a share.
+double parse_score(const std::string& text);
+
 }  // namespace rankcheck

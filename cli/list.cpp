@@ -100,7 +100,8 @@ ExitStatus run_list(const Invocation& invocation) {
   }
   if (everything) fmt::print("Families\n{}\nBuilt-in subjects\n", indented(describe_families(), 2));
   fmt::print("{}", printable(indented(aligned(table), everything ? 2 : 0)));
-  if (!invocation.json.empty()) write_whole_file(invocation.json, readable_json(report));
+  if (!invocation.reports.json.empty())
+    write_whole_file(invocation.reports.json, readable_json(report));
   return table.empty() ? kNothingChecked : kAllHold;
 }
 

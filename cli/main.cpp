@@ -1,17 +1,16 @@
 #include "cli/main.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <sched.h>
-#include <CLI/CLI.hpp>
-
+#include <algorithm>
 #include <climits>
+#include <cstdint>
+#include <map>
 #include <random>
-
 #include "cli/command.h"
-#include "cli/flag_values.h"
-#include "harness/case/limits.h"
-#include "harness/case/names.h"
+#include "cli/config.h"
+#include "cli/flags.h"
+#include "cli/launched_shards.h"
 #include "harness/report/table.h"
 #include "harness/runner/interrupt.h"
 #include "rankcheck/errors.h"
@@ -19,26 +18,40 @@
 namespace rankcheck {
 namespace {
 
-constexpr int kMostJobs = 1024;
-
 struct Command {
   std::string name;
   std::string summary;
   std::string operands;
   std::string example;
+  void (*add_flags)(CLI::App&, Invocation&);
   ExitStatus (*run)(const Invocation&);
+  bool can_shard = false;
 };
 
 const std::vector<Command>& commands() {
   static const std::vector<Command> all{
       {"list", "List subjects, or with no target the families and built-ins", "TARGET",
-       "rankcheck list my_loss.py", run_list},
+       "my_loss.py", add_run_flags, run_list},
       {"check", "Hold subjects to their references on random cases", "TARGET",
-       "rankcheck check my_loss.py::my_loss --world-sizes 2-4 --cases 1000", run_check},
-      {"replay", "Run saved cases again", "FILE", "rankcheck replay .rankcheck/my_loss",
-       run_replay},
-      {"shrink", "Shrink a failing case", "FILE",
-       "rankcheck shrink case.json --target my_loss.py::my_loss", run_shrink}};
+       "my_loss.py::my_loss --world-sizes 2-4 --cases 1000", add_run_flags, run_check, true},
+      {"replay", "Run saved cases again", "FILE", ".rankcheck/my_loss", add_file_flags, run_replay},
+      {"shrink", "Shrink a failing case", "FILE", "case.json --target my_loss.py::my_loss",
+       add_file_flags, run_shrink},
+      {"mutate", "Break subjects in small ways, and show which breaks a check notices", "TARGET",
+       "my_loss.py --min-score 95%", add_mutate_flags, run_mutate, true},
+      {"fuzz", "Run a guided campaign that remembers earlier ones", "TARGET",
+       "my_loss.py --time 8h --corpus corpus --html night.html", add_fuzz_flags, run_fuzz, true},
+      {"report", "Merge JSON reports, and write them in other forms", "REPORT",
+       "shard-*.json --html night.html", add_report_flags, run_report},
+      {"corpus stats", "Count the cases, and list the findings", "DIR", "corpus", add_report_flags,
+       run_corpus_stats},
+      {"corpus merge", "Add the other folders to the first", "DIR", "corpus shard-1 shard-2",
+       add_report_flags, run_corpus_merge},
+      {"corpus minimize", "Remove the cases that reach nothing of their own", "DIR", "corpus",
+       add_file_flags, run_corpus_minimize},
+      {"corpus accept", "Keep a known finding from failing campaigns", "FILE",
+       "corpus/findings/my_loss/3fa9c1d2e4.json --reason \"upstream's\"", add_accept_flags,
+       run_corpus_accept}};
   return all;
 }
 
@@ -47,128 +60,95 @@ int usable_cores() {
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-// A flag whose text `take` reads. Given several times, its values are joined by commas.
-CLI::Option* add_flag_with_text(CLI::App& app, const std::string& flag, const std::string& type,
-                                const std::string& help,
-                                const std::function<void(const std::string&)>& take) {
-  const auto take_all = [flag, take](const std::vector<std::string>& texts) {
-    try {
-      take(fmt::format("{}", fmt::join(texts, ",")));
-    } catch (const UsageError& error) {
-      throw UsageError(fmt::format("{}: {}", flag, error.what()));
+std::map<CLI::App*, const Command*> add_commands(CLI::App& app, Invocation& invocation) {
+  static const std::map<std::string, std::string> operand_help{
+      {"TARGET",
+       "A built-in's name or a glob, file.py, file.py::name, a module, or a shared library"},
+      {"FILE", "A case file, or a folder of them"},
+      {"REPORT", "What --json wrote"},
+      {"DIR", "A campaign's folder"}};
+  CLI::App* corpus = nullptr;
+  std::map<CLI::App*, const Command*> parsers;
+  for (const Command& command : commands()) {
+    const std::size_t space = command.name.find(' ');
+    if (space != std::string::npos && corpus == nullptr) {
+      corpus = app.add_subcommand("corpus", "Look after a campaign's folder")
+                   ->require_subcommand(1)
+                   ->footer("Example: rankcheck corpus stats corpus");
     }
-  };
-  return app.add_option_function<std::vector<std::string>>(flag, take_all, help)
-      ->type_name(type)
-      ->allow_extra_args(false);
+    CLI::App* parser =
+        (space == std::string::npos ? &app : corpus)
+            ->add_subcommand(command.name.substr(space + 1), command.summary)
+            ->footer(fmt::format("Example: rankcheck {} {}", command.name, command.example));
+    parser->add_option(command.operands, invocation.operands, operand_help.at(command.operands))
+        ->required(command.operands != "TARGET")
+        ->type_name("")
+        ->take_all();
+    command.add_flags(*parser, invocation);
+    parsers[parser] = &command;
+  }
+  return parsers;
 }
 
-void add_range_flags(CLI::App& app, Ranges& ranges) {
-  using Text = const std::string&;
-  add_flag_with_text(
-      app, "--world-sizes", "2,3,5-8", "Numbers of ranks (default 1-8)",
-      [&](Text text) { ranges.world_sizes = parse_numbers(text, 1, limits::kWorldSize); });
-  add_flag_with_text(app, "--rows", "1-8", "Rows on each rank",
-                     [&](Text text) { ranges.rows = parse_numbers(text, 0, limits::kTotalRows); });
-  add_flag_with_text(app, "--dims", "d=16", "Sizes of named dims",
-                     [&](Text text) { ranges.dims = parse_dims(text); });
-  add_flag_with_text(app, "--dtypes", "float64,bf16", "Dtypes (default: all four)",
-                     [&](Text text) { ranges.dtypes = parse_dtypes(text); });
-  add_flag_with_text(app, "--autocast", "bf16", "Run float32 cases' forward pass under autocast",
-                     [&](Text text) {
-                       ranges.autocast = parse_dtype(text);
-                       if (ranges.autocast <= Dtype::float32) {
-                         throw UsageError("write bfloat16 or float16");
-                       }
-                     });
-}
-
-void add_flags(CLI::App& app, Invocation& invocation) {
-  using Text = const std::string&;
-  Settings& settings = invocation.settings;
-  app.add_option("--seed", settings.seed, "Default: a new one, which is printed")
-      ->check(CLI::NonNegativeNumber.description(""));
-  app.add_option("--cases", settings.cases, "Cases for each subject (default 200)")
-      ->check(CLI::Range(1, INT_MAX).description(""));
-  add_flag_with_text(app, "--time", "90s",
-                     "Time for all subjects together; alone, it lifts the default of --cases",
-                     [&](Text text) { settings.time = parse_duration(text); });
-  add_range_flags(app, settings.ranges);
-  add_flag_with_text(app, "--properties", "value,gradient", "Judge only these",
-                     [&](Text text) { settings.properties = parse_properties(text); });
-  app.add_option("--backend", invocation.backend, "What carries the ranks' calls (default sim)")
-      ->type_name("sim|mpi|gloo|nccl");
-  app.add_option("--device", invocation.device, "Where tensors live (default cpu)")
-      ->type_name("cpu|cuda");
-  app.add_flag("--share-gpus", invocation.share_gpus, "Let several NCCL ranks use one GPU");
-  app.add_option("-j,--jobs", settings.jobs, "Worker processes (default: the cores)")
-      ->check(CLI::Range(1, kMostJobs).description(""));
-  add_flag_with_text(app, "--timeout", "30s", "After this long, one run of a case is a hang",
-                     [&](Text text) { settings.timeout = parse_duration(text); });
-  app.add_flag("--probe", settings.probe, "Also try what a subject does not claim");
-  app.add_flag("--strict", settings.strict, "Warnings fail too");
-  app.add_flag("--audit", settings.audit, "Work out every case's whole tolerance (slow)");
-  app.add_flag("-s,--show-output", settings.show_output, "Show what subjects print");
-  app.add_option("--out", settings.out, "Folder for failing cases (default .rankcheck)")
-      ->type_name("DIR");
-  app.add_option("--json", invocation.json, "Write a report")->type_name("FILE");
-}
-
-int parse_and_run(const std::vector<std::string>& arguments, const PythonRuntime& python) {
+int parse_and_run(const std::vector<std::string>& arguments, Invocation invocation) {
   constexpr std::uint64_t kShortSeeds = 1'000'000;
-  Invocation invocation{.settings = {.seed = std::random_device()() % kShortSeeds,
-                                     .jobs = usable_cores(),
-                                     .out = ".rankcheck"},
-                        .python = python};
+  Settings& settings = invocation.settings;
+  settings = {
+      .seed = std::random_device()() % kShortSeeds, .jobs = usable_cores(), .out = ".rankcheck"};
   CLI::App app("Holds distributed losses and layers to a single-device reference.", "rankcheck");
   app.set_version_flag("--version", "rankcheck " RANKCHECK_VERSION);
   app.require_subcommand(0, 1);
   app.failure_message([](const CLI::App* parser, const CLI::Error& error) {
-    return fmt::format("rankcheck: {}\n{}\n", error.what(),
-                       parser->get_subcommands().empty()
-                           ? "Begin with a command: list, check, replay or shrink."
-                           : "Add --help to see the flags.");
+    return fmt::format(
+        "rankcheck: {}\n{}\n", error.what(),
+        parser->get_subcommands().empty()
+            ? "Begin with a command: list, check, replay, shrink, mutate, fuzz, report or corpus."
+            : "Add --help to see the flags.");
   });
   app.option_defaults()->take_last();
-  for (const Command& command : commands()) {
-    CLI::App& parser =
-        *app.add_subcommand(command.name, command.summary)->footer("Example: " + command.example);
-    const bool takes_files = command.operands == "FILE";
-    parser
-        .add_option(command.operands, invocation.operands,
-                    takes_files ? "A case file, or a folder of them"
-                                : "A built-in's name or a glob, file.py, file.py::name, a module, "
-                                  "or a shared library")
-        ->required(takes_files)
-        ->type_name("")
-        ->take_all();
-    if (takes_files) {
-      parser.add_option("--target", invocation.target, "Default: the subject that the file names");
-    }
-    add_flags(parser, invocation);
-  }
+  const std::map<CLI::App*, const Command*> parsers = add_commands(app, invocation);
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::ParseError& error) {
+    if (invocation.take_report) throw UsageError(error.what());
     return app.exit(error) == 0 ? kAllHold : kMisuse;
   }
-  for (const Command& command : commands()) {
-    const CLI::App& parser = *app.get_subcommand(command.name);
-    if (!parser.parsed()) continue;
-    if (invocation.settings.time && parser.count("--cases") == 0) {
-      invocation.settings.cases = INT_MAX;
-    }
-    return command.run(invocation);
+  const auto chosen =
+      std::ranges::find_if(parsers, [](const auto& each) { return each.first->parsed(); });
+  if (chosen == parsers.end()) {
+    fmt::print(stderr, "{}", app.help());
+    return kMisuse;
   }
-  fmt::print(stderr, "{}", app.help());
-  return kMisuse;
+  const auto& [parser, command] = *chosen;
+  const auto is_given = [&](const std::string& flag) {
+    return parser->get_option_no_throw(flag) != nullptr && parser->count(flag) > 0;
+  };
+  const bool cases_typed = is_given("--cases");
+  const bool time_typed = is_given("--time");
+  const std::vector<std::string> targets = apply_project_defaults(app, *parser);
+  if (invocation.operands.empty()) invocation.operands = targets;
+  // A project's count of cases is for its checks: it bounds no campaign, and no time that is typed.
+  const bool runs_on_time =
+      command->run != run_mutate && (time_typed || (settings.time && !is_given("--cases")));
+  if (!cases_typed && (command->run == run_fuzz || runs_on_time)) settings.cases = INT_MAX;
+  if (command->can_shard && !invocation.take_report)
+    take_launchers_shard(invocation, is_given("--jobs"));
+  return command->run(invocation);
 }
 
 }  // namespace
 
+std::string run_embedded(const std::vector<std::string>& arguments, const PythonRuntime& python) {
+  std::string text;
+  parse_and_run(arguments, {.python = python, .take_report = [&](const Json& report) {
+                              text = readable_json(report);
+                            }});
+  return text;
+}
+
 int run_command_line(const std::vector<std::string>& arguments, const PythonRuntime& python) {
   try {
-    return parse_and_run(arguments, python);
+    return parse_and_run(arguments, {.python = python});
   } catch (const UsageError& error) {
     fmt::print(stderr, "rankcheck: {}\n", printable(error.what()));
     return kMisuse;

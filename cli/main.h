@@ -18,6 +18,10 @@ struct PythonRuntime {
   std::function<void(const std::string& backend)> prepare_rank;
 };
 
+// For use from a program that goes on: prints nothing, and returns the JSON report. Throws
+// UsageError.
+std::string run_embedded(const std::vector<std::string>& arguments, const PythonRuntime& python);
+
 // The whole program, given its arguments without its own name. Returns the exit status.
 int run_command_line(const std::vector<std::string>& arguments, const PythonRuntime& python);
 

@@ -31,24 +31,11 @@ std::vector<fs::path> case_files(const Invocation& invocation) {
     // The command's own report may lie among the cases.
     std::ranges::copy_if(
         json_files_under(operand), std::back_inserter(files), [&](const fs::path& path) {
-          return invocation.json.empty() ||
-                 fs::weakly_canonical(path) != fs::weakly_canonical(invocation.json);
+          return invocation.reports.json.empty() ||
+                 fs::weakly_canonical(path) != fs::weakly_canonical(invocation.reports.json);
         });
   }
   return files;
-}
-
-// Of several subjects, the one that the file names; or all, if it names none of them.
-std::vector<Subject> subjects_for(const CaseFile& file, const std::string& asked,
-                                  Targets& targets) {
-  if (asked.empty() && file.subject.empty()) {
-    throw UsageError("it names no subject; say which to run with --target");
-  }
-  const std::string own = file.target.empty() ? file.subject : file.target + "::" + file.subject;
-  const std::vector<Subject> subjects = targets.find(asked.empty() ? own : asked);
-  if (subjects.empty()) throw UsageError(fmt::format("{} holds no subject", asked));
-  const auto named = std::ranges::find(subjects, file.subject, &Subject::name);
-  return named == subjects.end() ? subjects : std::vector{*named};
 }
 
 void assign(const fs::path& path, const CaseFile& file, const Subject& subject, Ranges ranges,
@@ -92,7 +79,7 @@ ExitStatus run_files(const Invocation& invocation, bool shrink) {
     try {
       const CaseFile file = read_case_file(path);
       context = fmt::format("cannot run {}: ", path.string());
-      for (const Subject& subject : subjects_for(file, invocation.target, targets)) {
+      for (const Subject& subject : targets.find_for(file, invocation.target)) {
         assign(path, file, subject, invocation.settings.ranges, assignments);
       }
     } catch (const UsageError& error) {

@@ -9,6 +9,7 @@
 #include <iostream>
 #include <utility>
 
+#include "cli/launched_shards.h"
 #include "harness/case/file.h"
 #include "harness/report/console.h"
 #include "harness/report/json_report.h"
@@ -21,19 +22,18 @@ namespace {
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 
 bool has_terminal() {
-  return isatty(STDERR_FILENO) != 0;
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
 }  // namespace
 
-Reporter::Reporter(const Invocation& invocation) : invocation_(invocation) {
+Reporter::Reporter(const Invocation& invocation) : invocation_(invocation), publisher_(invocation) {
   const std::filesystem::path& out = invocation.settings.out;
   if (std::filesystem::exists(out) && !std::filesystem::is_directory(out)) {
     throw UsageError(fmt::format("--out: {} is a file; name a folder", out.string()));
   }
-  const std::filesystem::path& json = invocation.json;
-  if (std::filesystem::is_directory(json) || !std::filesystem::exists(json)) write_json();
-  catch_interrupts();
 }
 
 Progress Reporter::progress_of(const std::string& subject) {
@@ -53,10 +53,14 @@ Progress Reporter::progress_of(const std::string& subject) {
   };
 }
 
-void Reporter::add(SubjectResult result) {
+void Reporter::say(const std::string& text) const {
   if (has_terminal()) std::cerr << kEraseLine;
-  fmt::print("{}", describe(result));
+  if (!invocation_.take_report) fmt::print("{}", printable(text));
   std::fflush(stdout);
+}
+
+void Reporter::add(SubjectResult result) {
+  say(describe(result));
   results_.push_back(std::move(result));
 }
 
@@ -65,25 +69,25 @@ void Reporter::refuse(const std::string& message) {
   refused_ = true;
 }
 
-void Reporter::write_json() const {
-  if (invocation_.json.empty()) return;
-  write_whole_file(invocation_.json,
-                   readable_json(json_report(invocation_.settings.seed, invocation_.backend,
-                                             results_, is_interrupted())));
-}
-
 ExitStatus Reporter::finish() {
-  fmt::print("{}{}\n", is_interrupted() ? "Interrupted after " : "", tally_line(results_));
-  std::fflush(stdout);
-  write_json();
-  const auto any = [&](Verdict verdict) {
-    return std::ranges::count(results_, verdict, &SubjectResult::verdict) > 0;
-  };
-  if (is_interrupted()) return kInterrupted;
-  if (refused_ || any(Verdict::error)) return kMisuse;
-  if (any(Verdict::fail)) return kFindings;
-  const bool doubt_fails = invocation_.settings.strict && any(Verdict::inconclusive);
-  return any(Verdict::pass) && !doubt_fails ? kAllHold : kNothingChecked;
+  constexpr Seconds kLeastPatience{300};
+  std::optional<Json> report =
+      json_report(invocation_.settings.seed, invocation_.backend, results_, is_interrupted());
+  if (invocation_.take_report) {
+    Json with_text = *report;
+    for (std::size_t i = 0; i < results_.size(); ++i)
+      with_text["subjects"][i]["text"] = describe(results_[i]);
+    invocation_.take_report(with_text);
+  }
+  if (invocation_.is_launchers_shard) {
+    report = hand_in(invocation_, *report, kLeastPatience + (Pulse::Clock::now() - started_));
+    // A launcher ends all of its processes as soon as one fails.
+    if (!report) return refused_ ? kMisuse : kAllHold;
+    fmt::print("All {} shards together:\n", invocation_.settings.shard.count);
+    print_problems(*report);
+  }
+  const ExitStatus status = publisher_.publish(*report);
+  return refused_ && status != kInterrupted ? kMisuse : status;
 }
 
 }  // namespace rankcheck

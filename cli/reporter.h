@@ -5,6 +5,9 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "cli/publish.h"
+#include "harness/pulse.h"
+#include "harness/runner/interrupt.h"
 #include "harness/runner/session.h"
 
 namespace rankcheck {
@@ -18,15 +21,17 @@ class Reporter {
 
   // A bar on a terminal, and nothing elsewhere.
   [[nodiscard]] static Progress progress_of(const std::string& subject);
+  void say(const std::string& text) const;
   void add(SubjectResult result);
   // Reports misuse that leaves the rest of the command able to run.
   void refuse(const std::string& message);
   ExitStatus finish();
 
  private:
-  void write_json() const;
-
   const Invocation& invocation_;
+  Publisher publisher_;
+  InterruptCatcher catcher_;
+  Pulse::Clock::time_point started_ = Pulse::Clock::now();
   std::vector<SubjectResult> results_;
   bool refused_ = false;
 };

@@ -116,4 +116,15 @@ std::vector<Subject> Targets::find_all(const std::vector<std::string>& targets) 
   return all;
 }
 
+std::vector<Subject> Targets::find_for(const CaseFile& file, const std::string& asked) {
+  if (asked.empty() && file.subject.empty()) {
+    throw UsageError("it names no subject; say which to run with --target");
+  }
+  const std::string own = file.target.empty() ? file.subject : file.target + "::" + file.subject;
+  const std::vector<Subject> subjects = find(asked.empty() ? own : asked);
+  if (subjects.empty()) throw UsageError(fmt::format("{} holds no subject", asked));
+  const auto named = std::ranges::find(subjects, file.subject, &Subject::name);
+  return named == subjects.end() ? subjects : std::vector{*named};
+}
+
 }  // namespace rankcheck

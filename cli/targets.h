@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/main.h"
+#include "harness/case/file.h"
 
 namespace rankcheck {
 
@@ -17,6 +18,10 @@ class Targets {
   std::vector<Subject> find(const std::string& target);
   // Each subject once. With no target, the correct built-ins.
   std::vector<Subject> find_all(const std::vector<std::string>& targets);
+
+  // The subject that the file names, within the target `asked` if that is set; or all of the
+  // target's, if it names none of them.
+  std::vector<Subject> find_for(const CaseFile& file, const std::string& asked);
 
   [[nodiscard]] const std::vector<Subject>& built_ins() const { return built_ins_; }
 

@@ -1,13 +1,35 @@
 # Finds the libraries. LibTorch becomes the target rankcheck_torch.
 
+if(RANKCHECK_FETCH_LIBRARIES)
+  execute_process(
+    COMMAND bash -c "source ci/environments.sh && environment libraries environment.yml 'by pip'"
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMAND_ERROR_IS_FATAL ANY
+    OUTPUT_VARIABLE fetched OUTPUT_STRIP_TRAILING_WHITESPACE)
+  list(PREPEND CMAKE_PREFIX_PATH "${fetched}")
+endif()
+
 find_package(Threads REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.12 REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(indicators REQUIRED)
+find_package(inja 3.5 REQUIRED)
+find_package(pugixml 1.15 REQUIRED)
+find_package(tomlplusplus REQUIRED)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX)
+
+# libFuzzer sees only counters that the engine fills, so any compiler can link it.
+set(clang_runtimes "")
+foreach(root IN LISTS CMAKE_PREFIX_PATH ITEMS $ENV{CMAKE_PREFIX_PATH} /usr /usr/lib/llvm-*)
+  string(REPLACE ":" ";" roots "${root}")
+  list(TRANSFORM roots APPEND "/lib/clang/*/lib/*")
+  file(GLOB found ${roots})
+  list(APPEND clang_runtimes ${found})
+endforeach()
+find_library(LIBFUZZER_LIBRARY NAMES clang_rt.fuzzer_no_main-x86_64 clang_rt.fuzzer_no_main
+  HINTS ${clang_runtimes})
 
 set(torch_roots "")
 if(RANKCHECK_PYTHON_SUBJECTS)
@@ -19,6 +41,8 @@ if(RANKCHECK_PYTHON_SUBJECTS)
   if(NOT torch_roots)
     message(FATAL_ERROR "${Python_EXECUTABLE} has no PyTorch. Install it, or name another Python.")
   endif()
+  file(STRINGS "${torch_roots}/version.py" TORCH_VERSION REGEX "^__version__")
+  string(REGEX MATCH "[0-9][^'\"+]*" TORCH_VERSION "${TORCH_VERSION}")
   # conda keeps LibTorch in the environment's prefix, four folders above the package.
   cmake_path(SET conda_prefix NORMALIZE "${torch_roots}/../../../..")
   list(APPEND torch_roots "${conda_prefix}")

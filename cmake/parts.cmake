@@ -34,3 +34,13 @@ function(rankcheck_part name kind)
   endif()
   target_precompile_headers(${name} REUSE_FROM ${kind}_header)
 endfunction()
+
+# Lets a part include "<name of the file>.inc", which holds the file's text as a string literal.
+function(rankcheck_embed part file)
+  file(READ "${file}" text)
+  cmake_path(GET file FILENAME name)
+  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/embedded/${name}.inc"
+    CONTENT "R\"embedded(@text@)embedded\"" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  target_include_directories(${part} PRIVATE "${PROJECT_BINARY_DIR}/embedded")
+endfunction()

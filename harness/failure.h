@@ -1,6 +1,8 @@
 #pragma once
 
 #include <string>
+#include <vector>
+#include "rankcheck/result.h"
 
 namespace rankcheck {
 
@@ -13,6 +15,7 @@ struct Failure {
   std::string detail;
   std::string kind;  // Tells apart failures that share all of the above: an exception's type.
   int step = 0;
+  std::vector<RankTrace> trace;
 
   [[nodiscard]] bool same_fault_as(const Failure& other) const {
     return property == other.property && cause == other.cause && tensor == other.tensor &&

@@ -17,7 +17,8 @@ std::map<std::string, Family>& families() {
 
 }  // namespace
 
-bool register_subject(Subject subject) {
+bool register_subject(Subject subject, std::source_location where) {
+  subject.place = {.file = where.file_name(), .line = static_cast<int>(where.line())};
   subjects().push_back(std::move(subject));
   return true;
 }

@@ -22,11 +22,11 @@ struct nlohmann::adl_serializer<std::optional<Value>> {
 namespace rankcheck {
 
 inline void to_json(Json& json, const Case& test_case) {
-  json = case_to_json(test_case);
+  if (!test_case.steps.empty()) json = case_to_json(test_case);
 }
 
 inline void from_json(const Json& json, Case& test_case) {
-  test_case = case_from_json(json);
+  if (!json.is_null()) test_case = case_from_json(json);
 }
 
 inline void to_json(Json& json, const Array& array) {
@@ -42,6 +42,10 @@ inline void from_json(const Json& json, Array& array) {
   std::ranges::copy(bytes, reinterpret_cast<std::uint8_t*>(array.data.data()));
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, property, cause, tensor, message, detail, kind, step)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SourcePlace, file, line, column, end_line, end_column)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankTrace::Call, ordinal, text, stuck)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankTrace, finished, calls)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, property, cause, tensor, message, detail, kind, step,
+                                   trace)
 
 }  // namespace rankcheck

@@ -6,5 +6,9 @@ set_target_properties(plain_tests tensor_tests PROPERTIES EXCLUDE_FROM_ALL ON)
 target_include_directories(plain_tests SYSTEM PRIVATE ${GTEST_INCLUDE_DIRS})
 target_include_directories(tensor_tests SYSTEM PRIVATE ${GTEST_INCLUDE_DIRS})
 
+# Never built here. It gives clang-tidy the flags for a file of the example project.
+rankcheck_part(example_test PLAIN ../examples/cmake_project/*.cpp)
+set_target_properties(example_test PROPERTIES EXCLUDE_FROM_ALL ON)
+
 add_executable(tests EXCLUDE_FROM_ALL)
 target_link_libraries(tests PRIVATE plain_tests tensor_tests rankcheck GTest::gmock_main)

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <span>
 
+#include <filesystem>
 #include "rankcheck/errors.h"
 
 namespace {
@@ -20,7 +21,7 @@ namespace {
   std::string script =
       "import sys; sys.path.insert(0, sys.argv.pop(1)); from rankcheck.__main__ import main; "
       "main()";
-  std::string path = RANKCHECK_PYTHON_PATH;
+  std::string path = std::filesystem::canonical("/proc/self/exe").parent_path() / "../lib/python";
   std::vector<char*> command{python.data(), flag.data(), script.data(), path.data()};
   command.insert(command.end(), arguments.begin(), arguments.end());
   command.push_back(nullptr);

@@ -13,11 +13,12 @@ namespace rankcheck::distributed {
 
 // Registers faulty/<name>. Returns true, so that it can initialise a static.
 inline bool plant(const std::string& name, Declaration declaration, PlantedFault expected,
-                  Factory factory) {
+                  Factory factory, std::source_location where = std::source_location::current()) {
   return register_subject({.name = "faulty/" + name,
                            .declaration = std::move(declaration),
                            .factory = std::move(factory),
-                           .planted = std::move(expected)});
+                           .planted = std::move(expected)},
+                          where);
 }
 
 // The right gather in forward, and this in backward.

@@ -1,7 +1,6 @@
 #include "harness/case/file.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
@@ -10,6 +9,8 @@
 #include <set>
 #include <system_error>
 
+#include <array>
+#include <random>
 #include "harness/case/json.h"
 #include "harness/case/limits.h"
 #include "harness/case/random.h"
@@ -24,10 +25,40 @@ std::string short_hash(const std::string& content) {
   return fmt::format("{:010x}", Random(0).at(content).next() >> 24);
 }
 
-Json parse_file(const fs::path& path) {
-  if (fs::file_size(path) > limits::kFileBytes) {
-    throw UsageError(
-        fmt::format("it is larger than the limit of {} MiB", limits::kFileBytes >> 20));
+std::string take_text(Json& json, const std::string& key) {
+  if (!json.is_object() || !json.contains(key)) return "";
+  if (!json[key].is_string()) throw UsageError(fmt::format("{} must be a string", key));
+  auto text = json[key].get<std::string>();
+  json.erase(key);
+  return text;
+}
+
+constexpr std::array<std::pair<const char*, std::string FindingRecord::*>, 7> kRecordFields{
+    {{"property", &FindingRecord::property},
+     {"cause", &FindingRecord::cause},
+     {"signature", &FindingRecord::signature},
+     {"backend", &FindingRecord::backend},
+     {"first_seen", &FindingRecord::first_seen},
+     {"accepted", &FindingRecord::accepted},
+     {"fixed", &FindingRecord::fixed}}};
+
+std::optional<FindingRecord> take_record(Json& json) {
+  if (!json.contains("finding")) return std::nullopt;
+  Json& fields = json["finding"];
+  if (!fields.is_object()) throw UsageError("finding must be an object");
+  FindingRecord record;
+  for (const auto& [key, member] : kRecordFields) record.*member = take_text(fields, key);
+  if (!fields.empty())
+    throw UsageError(fmt::format("unknown field finding.{}", fields.begin().key()));
+  json.erase("finding");
+  return record;
+}
+
+}  // namespace
+
+Json parse_json_file(const fs::path& path, std::uintmax_t most_bytes) {
+  if (fs::file_size(path) > most_bytes) {
+    throw UsageError(fmt::format("it is larger than the limit of {} MiB", most_bytes >> 20));
   }
   std::ifstream stream(path);
   if (!stream) throw std::system_error(errno, std::generic_category());
@@ -52,26 +83,17 @@ Json parse_file(const fs::path& path) {
   return nlohmann::json::parse(stream, guard, /*allow_exceptions=*/true, /*ignore_comments=*/true);
 }
 
-std::string take_text(Json& json, const std::string& key) {
-  if (!json.is_object() || !json.contains(key)) return "";
-  if (!json[key].is_string()) throw UsageError(fmt::format("{} must be a string", key));
-  auto text = json[key].get<std::string>();
-  json.erase(key);
-  return text;
-}
-
-}  // namespace
-
 CaseFile read_case_file(const fs::path& path) {
   const auto refusal = [&](std::string_view reason) {
     return UsageError(fmt::format("cannot read the case file {}: {}", path.string(), reason));
   };
   try {
-    Json json = parse_file(path);
+    Json json = parse_json_file(path, limits::kFileBytes);
     CaseFile file{.subject = take_text(json, "subject"), .target = take_text(json, "target")};
     // The path from the file comes first, so that a project can be moved or cloned.
     const fs::path nearby = path.parent_path() / take_text(json, "target_from_here");
     if (fs::is_regular_file(nearby)) file.target = fs::canonical(nearby).string();
+    file.finding = take_record(json);
     file.test_case = case_from_json(json);
     return file;
   } catch (const std::system_error& error) {
@@ -84,17 +106,44 @@ CaseFile read_case_file(const fs::path& path) {
   }
 }
 
-fs::path save_case_file(const fs::path& out, const CaseFile& file) {
-  const fs::path folder = subject_folder(out, file.subject);
+void write_case_file(const fs::path& path, const CaseFile& file) {
   Json json = case_to_json(file.test_case);
-  const fs::path path = folder / (short_hash(readable_json(json)) + ".json");
-  json["subject"] = file.subject;
+  if (!file.subject.empty()) json["subject"] = file.subject;
   if (!file.target.empty()) json["target"] = file.target;
   if (fs::path(file.target).is_absolute()) {
-    json["target_from_here"] = fs::proximate(file.target, fs::absolute(folder)).string();
+    json["target_from_here"] =
+        fs::proximate(file.target, fs::absolute(path).parent_path()).string();
+  }
+  for (const auto& [key, member] : kRecordFields) {
+    if (file.finding && !((*file.finding).*member).empty())
+      json["finding"][key] = (*file.finding).*member;
   }
   write_whole_file(path, readable_json(json));
+}
+
+fs::path save_case_file(const fs::path& folder, const CaseFile& file) {
+  const fs::path path = case_file_path(folder, file);
+  write_case_file(path, file);
   return path;
+}
+
+fs::path case_file_path(const fs::path& folder, const CaseFile& file) {
+  const std::string content = readable_json(case_to_json(file.test_case)) + file.subject +
+                              fs::path(file.target).filename().string() +
+                              (file.finding ? file.finding->signature : "");
+  return folder / (short_hash(content) + ".json");
+}
+
+void save_finding(Finding& finding, const fs::path& folder, const Subject& subject,
+                  const std::optional<FindingRecord>& record) {
+  fs::path path = save_case_file(folder, {.test_case = finding.smallest,
+                                          .subject = subject.name,
+                                          .target = subject.target,
+                                          .finding = record});
+  finding.case_file = path;
+  if (finding.script.empty()) return;
+  write_whole_file(path.replace_extension(".py"), finding.script);
+  finding.script_file = path;
 }
 
 fs::path subject_folder(const fs::path& out, const std::string& subject) {
@@ -128,7 +177,8 @@ void write_whole_file(const fs::path& path, const std::string& content) {
   const fs::file_status status = fs::symlink_status(path, error);
   const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
   const fs::path written =
-      in_place ? path : fs::path(fmt::format("{}.{}", path.string(), getpid()));
+      in_place ? path
+               : fs::path(fmt::format("{}.{:08x}.part", path.string(), std::random_device()()));
   error.clear();
   if (path.has_parent_path()) fs::create_directories(path.parent_path(), error);
   if (!error) {
@@ -141,7 +191,7 @@ void write_whole_file(const fs::path& path, const std::string& content) {
   if (!error) return;
   std::error_code ignored;
   if (!in_place) fs::remove(written, ignored);
-  throw UsageError(fmt::format("cannot write {}: {}", path.string(), error.message()));
+  throw WriteError(fmt::format("cannot write {}: {}", path.string(), error.message()));
 }
 
 }  // namespace rankcheck

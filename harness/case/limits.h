@@ -15,5 +15,6 @@ inline constexpr int kSteps = 64;
 // A case file nests five deep.
 inline constexpr int kNesting = 16;
 inline constexpr std::uintmax_t kFileBytes = std::uintmax_t{16} << 20;
+inline constexpr std::uintmax_t kReportBytes = std::uintmax_t{256} << 20;
 
 }  // namespace rankcheck::limits

@@ -59,7 +59,7 @@ Cluster::Cluster(ClusterSettings settings, std::vector<Plan> plans)
   if (settings_.launch && (settings_.launch->rank > 0 || invitation != nullptr)) {
     serve_in_launched_process(Invitation::from_text(invitation == nullptr ? "" : invitation));
   }
-  catch_interrupts();
+  catcher_.emplace();
   try {
     start();
   } catch (...) {

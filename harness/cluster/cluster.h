@@ -9,6 +9,7 @@
 #include "harness/cluster/backend.h"
 #include "harness/cluster/conductor.h"
 #include "harness/cluster/launch.h"
+#include "harness/runner/interrupt.h"
 #include "harness/world/real_world.h"
 
 namespace rankcheck {
@@ -49,6 +50,7 @@ class Cluster final : public RealWorld {
   void serve(const Invitation& invitation, const Launch& place);
   void stop();
 
+  std::optional<InterruptCatcher> catcher_;
   ClusterSettings settings_;
   std::vector<Plan> plans_;
   Links links_;

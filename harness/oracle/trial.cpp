@@ -34,11 +34,16 @@ Trial::Trial(const Plan& checked, Case tried, Effort spent, const RunOptions& op
       batch(prepare_batch(plan, test_case)) {}
 
 const Run& Trial::subject() {
-  if (subject_) return *subject_;
-  subject_ = run_subject(plan, test_case, batch, subject_options);
+  if (!subject_) run_subject_under(subject_options.instrument);
+  return *subject_;
+}
+
+void Trial::run_subject_under(Instrument* instrument) {
+  RunOptions options = subject_options;
+  options.instrument = instrument;
+  subject_ = run_subject(plan, test_case, batch, options);
   if (subject_->misuse) throw UsageError(*subject_->misuse);
   warnings.insert(subject_->warnings.begin(), subject_->warnings.end());
-  return *subject_;
 }
 
 Reference& Trial::reference() {

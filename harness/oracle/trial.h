@@ -47,6 +47,8 @@ class Trial {
   std::set<std::string> notes;
 
   const Run& subject();
+  // Makes that run now, and watches it alone.
+  void run_subject_under(Instrument* instrument);
   Reference& reference();
   // Why nothing can be asked of the subject on this case, if that is so.
   std::optional<std::string> discarded_because();

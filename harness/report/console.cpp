@@ -10,6 +10,7 @@
 #include "harness/case/names.h"
 #include "harness/oracle/property.h"
 #include "harness/report/figures.h"
+#include "harness/report/mutants.h"
 #include "harness/report/table.h"
 #include "harness/text.h"
 
@@ -26,27 +27,6 @@ std::string shell_word(const std::string& text) {
     quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
   }
   return quoted + "'";
-}
-
-std::string describe(const std::string& subject, const Finding& finding) {
-  std::string body = wrapped(finding.message);
-  if (!finding.detail.empty()) body += "\n" + indented(finding.detail, 2);
-  const bool shrunk = finding.cases_to_find > 0 || finding.smallest != finding.original;
-  std::string heading =
-      fmt::format("\n{}: {}", shrunk ? "Smallest case" : "Case", describe(finding.smallest));
-  if (describe_size(finding.smallest) != describe_size(finding.original)) {
-    heading += fmt::format(" (from {})", describe_size(finding.original));
-  }
-  body += wrapped(heading);
-  if (finding.exhibit) body += indented(draw(*finding.exhibit), 2);
-  if (finding.pair_map) body += "\n" + draw(*finding.pair_map);
-  if (!finding.case_file.empty()) {
-    body +=
-        fmt::format("\nReplay: rankcheck replay {}{}\n", shell_word(finding.case_file),
-                    finding.only_on_backend.empty() ? "" : " --backend " + finding.only_on_backend);
-  }
-  return fmt::format("FAIL {}: {} ({})\n\n{}\n", subject, finding.property, finding.cause,
-                     indented(body, 2));
 }
 
 std::string describe_coverage(const SubjectResult& result) {
@@ -89,13 +69,13 @@ std::string describe_warnings(const std::set<std::string>& warnings) {
 }
 
 std::string describe_verdict(const SubjectResult& result) {
-  if (result.verdict == Verdict::pass) {
-    return fmt::format("PASS {}: {} against {}, in {:.1f} s\n{}", result.name,
-                       counted(result.cases + result.replayed, "case"), result.reference,
-                       result.seconds, indented(wrapped(describe_coverage(result)), 2));
-  }
   std::string text;
   for (const Finding& finding : result.findings) text += describe(result.name, finding);
+  if (result.verdict == Verdict::pass) {
+    return text + fmt::format("PASS {}: {} against {}, in {:.1f} s\n{}", result.name,
+                              counted(result.cases + result.replayed, "case"), result.reference,
+                              result.seconds, indented(wrapped(describe_coverage(result)), 2));
+  }
   if (result.reason.empty()) return text;
   std::string word = name_of(result.verdict);
   std::ranges::transform(word, word.begin(),
@@ -111,7 +91,11 @@ std::string name_of(Verdict verdict) {
 }
 
 std::string describe(const SubjectResult& result) {
-  std::string extras;
+  std::string extras = result.mutation ? describe(*result.mutation) : "";
+  for (const FixedFinding& fixed : result.campaign.value_or(CampaignResult()).fixed) {
+    extras += fmt::format("Fixed: {} ({}), first seen {}.\n", fixed.property, fixed.cause,
+                          fixed.first_seen);
+  }
   if (!result.skipped.empty()) {
     extras += fmt::format("Skipped, as declared: {}.\n", fmt::join(result.skipped, ", "));
   }
@@ -126,16 +110,59 @@ std::string describe(const SubjectResult& result) {
   return printable(describe_verdict(result) + indented(extras, 2));
 }
 
-std::string tally_line(const std::vector<SubjectResult>& results) {
+std::string tally_line(const Json& report) {
   constexpr std::array kWords{"passed", "failed", "could not be checked", "inconclusive"};
+  const Json& subjects = report["subjects"];
   std::vector<std::string> parts;
   for (std::size_t verdict = 0; verdict < kWords.size(); ++verdict) {
-    const auto count =
-        std::ranges::count(results, static_cast<Verdict>(verdict), &SubjectResult::verdict);
+    const auto count = std::ranges::count_if(subjects, [&](const Json& subject) {
+      return subject["verdict"] == name_of(static_cast<Verdict>(verdict));
+    });
     if (count > 0) parts.push_back(fmt::format("{} {}", count, kWords.at(verdict)));
   }
-  return fmt::format("{}{}{}", counted(std::ssize(results), "subject"), parts.empty() ? "" : ": ",
+  return fmt::format("{}{}{}{}", report["interrupted"] == true ? "Interrupted after " : "",
+                     counted(std::ssize(subjects), "subject"), parts.empty() ? "" : ": ",
                      fmt::join(parts, ", "));
+}
+
+std::string describe_problems(const Json& subject) {
+  std::string text;
+  for (const Json& finding : subject["findings"]) text += finding["text"].get<std::string>();
+  if (subject["reason"].is_string()) text += wrapped(subject["reason"]);
+  for (const Json& mutant : subject.value("mutants", Json::array())) {
+    if (mutant["status"] == "survived")
+      text += fmt::format("  {}: {}\n", mutant.value("id", ""), mutant.value("advice", ""));
+  }
+  return printable(text);
+}
+
+std::string describe(const std::string& subject, const Finding& finding) {
+  std::string body = wrapped(finding.message);
+  if (!finding.detail.empty()) body += "\n" + indented(finding.detail, 2);
+  const bool shrunk = finding.cases_to_find > 0 || finding.smallest != finding.original;
+  std::string heading =
+      fmt::format("\n{}: {}", shrunk ? "Smallest case" : "Case", describe(finding.smallest));
+  if (describe_size(finding.smallest) != describe_size(finding.original)) {
+    heading += fmt::format(" (from {})", describe_size(finding.original));
+  }
+  body += wrapped(heading);
+  if (finding.exhibit) body += indented(draw(*finding.exhibit), 2);
+  if (finding.pair_map) body += "\n" + draw(*finding.pair_map);
+  if (!finding.case_file.empty()) {
+    body +=
+        fmt::format("\nReplay: rankcheck replay {}{}\n", shell_word(finding.case_file),
+                    finding.only_on_backend.empty() ? "" : " --backend " + finding.only_on_backend);
+  }
+  if (!finding.script_file.empty())
+    body += fmt::format("With PyTorch alone: python {}\n", shell_word(finding.script_file));
+  const std::optional<FindingHistory>& history = finding.history;
+  const bool accepted = history && !history->accepted_because.empty();
+  if (accepted) body += wrapped("Accepted: " + history->accepted_because);
+  const std::string age = !history          ? ""
+                          : history->is_new ? ", new"
+                                            : ", known since " + history->first_seen;
+  return fmt::format("{} {}: {} ({}){}\n\n{}\n", accepted ? "ACCEPTED" : "FAIL", subject,
+                     finding.property, finding.cause, age, indented(body, 2));
 }
 
 }  // namespace rankcheck

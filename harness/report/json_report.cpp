@@ -2,11 +2,12 @@
 
 #include "harness/case/names.h"
 #include "harness/report/console.h"
+#include "harness/report/figures.h"
+#include "harness/report/mutants.h"
+#include "harness/report/table.h"
 
 namespace rankcheck {
 namespace {
-
-constexpr int kReportFormat = 1;
 
 Json text_or_null(const std::string& text) {
   return text.empty() ? Json() : Json(text);
@@ -16,7 +17,72 @@ Json to_report(const Array& array) {
   return {{"shape", array.shape}, {"data", array.data}};
 }
 
-Json to_report(const Finding& finding) {
+Json to_report(const SourcePlace& place) {
+  if (place.file.empty()) return {};
+  return {{"file", place.file},
+          {"line", place.line},
+          {"column", place.column},
+          {"end_line", place.end_line},
+          {"end_column", place.end_column}};
+}
+
+Json to_report(const RankTrace& trace) {
+  Json json{{"finished", trace.finished}, {"calls", Json::array()}};
+  for (const RankTrace::Call& call : trace.calls)
+    json["calls"].push_back(
+        {{"ordinal", call.ordinal}, {"call", call.text}, {"stuck", call.stuck}});
+  return json;
+}
+
+Json to_report(const FindingHistory& history) {
+  const char* age = history.is_new ? "new" : "known";
+  return {{"status", history.accepted_because.empty() ? age : "accepted"},
+          {"accepted_because", text_or_null(history.accepted_because)},
+          {"first_seen", history.first_seen},
+
+          {"hits", history.hits}};
+}
+
+Json to_report(const CampaignResult& campaign) {
+  Json json{{"progress", Json::array()}, {"fixed", Json::array()}};
+  for (const Milestone& at : campaign.progress) {
+    json["progress"].push_back({{"seconds", at.seconds},
+                                {"cases", at.cases},
+                                {"features", at.features},
+                                {"corpus", at.corpus},
+                                {"worker_bytes", at.worker_bytes}});
+  }
+  for (const FixedFinding& fixed : campaign.fixed) {
+    json["fixed"].push_back({{"property", fixed.property},
+                             {"cause", fixed.cause},
+                             {"first_seen", fixed.first_seen},
+                             {"case_file", fixed.case_file}});
+  }
+  return json;
+}
+
+Json to_report(const MutationResult& mutation) {
+  Json json{{"untried_mutants", mutation.untried},
+            {"killers", mutation.killers},
+            {"mutants", Json::array()}};
+  for (const MutantResult& mutant : mutation.mutants) {
+    json["mutants"].push_back(
+        {{"id", mutant.id},
+         {"operator", mutant.operator_name},
+         {"location", mutant.location},
+         {"status", name_of(mutant.status)},
+         {"place", to_report(mutant.place)},
+         {"cases", mutant.cases},
+         {"properties", mutant.properties},
+         {"needs", mutant.needs},
+         {"advice", text_or_null(mutant.advice)},
+         {"killed_by_fixed_test",
+          mutation.fixed_test_holds ? Json(mutant.killed_by_fixed_test) : Json()}});
+  }
+  return json;
+}
+
+Json to_report(const std::string& subject, const Finding& finding) {
   Json json{{"property", finding.property},
             {"cause", finding.cause},
             {"tensor", text_or_null(finding.tensor)},
@@ -27,8 +93,16 @@ Json to_report(const Finding& finding) {
             {"only_on_backend", text_or_null(finding.only_on_backend)},
             {"case", case_to_json(finding.smallest)},
             {"original_case", case_to_json(finding.original)},
-            {"cases_to_find", finding.cases_to_find}};
+            {"cases_to_find", finding.cases_to_find},
+            {"seconds_to_find", finding.seconds_to_find},
+            {"case_in_words", describe(finding.smallest)},
+            {"signature", finding.signature},
+            {"script_file", text_or_null(finding.script_file)},
+            {"text", printable(describe(subject, finding))}};
+  if (finding.history) json.update(to_report(*finding.history));
+  for (const RankTrace& rank : finding.trace) json["trace"].push_back(to_report(rank));
   if (finding.exhibit && !finding.exhibit->expected.data.empty()) {
+    json["label"] = finding.exhibit->label;
     json["expected"] = to_report(finding.exhibit->expected);
     json["got"] = to_report(finding.exhibit->got);
   }
@@ -48,7 +122,13 @@ Json to_report(const Coverage& coverage) {
                               {"inconclusive", tally.inconclusive},
                               {"discarded", tally.discarded}};
   }
+  Json cells = Json::array();
+  for (const auto& [cell, cases] : coverage.cases_by_world_size_and_dtype) {
+    cells.push_back(
+        {{"world_size", cell.first}, {"dtype", name_of(cell.second)}, {"cases", cases}});
+  }
   return {{"world_sizes", coverage.world_sizes},
+          {"cells", cells},
           {"dtypes", dtypes},
           {"properties", coverage.properties},
           {"not_tried", coverage.not_tried}};
@@ -59,6 +139,7 @@ Json to_report(const SubjectResult& result) {
             {"verdict", name_of(result.verdict)},
             {"reason", text_or_null(result.reason)},
             {"reference", result.reference},
+            {"place", to_report(result.place)},
             {"cases", result.cases},
             {"replayed", result.replayed},
             {"seconds", result.seconds},
@@ -72,7 +153,10 @@ Json to_report(const SubjectResult& result) {
     json["probes"].push_back(
         {{"claim", probe.claim}, {"holds", probe.holds}, {"detail", probe.detail}});
   }
-  for (const Finding& finding : result.findings) json["findings"].push_back(to_report(finding));
+  for (const Finding& finding : result.findings)
+    json["findings"].push_back(to_report(result.name, finding));
+  if (result.mutation) json.update(to_report(*result.mutation));
+  if (result.campaign) json.update(to_report(*result.campaign));
   return json;
 }
 

@@ -8,7 +8,9 @@
 
 namespace rankcheck {
 
-// See docs/files.md.
+inline constexpr int kReportFormat = 1;
+
+// See docs/files.md. Every other report is made from this one.
 Json json_report(std::uint64_t seed, const std::string& backend,
                  const std::vector<SubjectResult>& results, bool interrupted);
 

@@ -8,6 +8,7 @@
 #include "harness/case/edit.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/property.h"
+#include "harness/search/fault.h"
 #include "harness/search/shrinker.h"
 #include "harness/search/simplicity.h"
 #include "harness/world/real_world.h"
@@ -32,12 +33,34 @@ Explainer::Explainer(const Plan& plan, Pool& pool, const Job& failing, const Fai
   adopt(failing.test_case, failure);
 }
 
+void Explainer::explain(bool shrink, const Progress& progress) {
+  progress("finding the cause", 1);
+  try_simulator();
+  find_cause();
+  sign();
+  if (shrink) {
+    progress("shrinking", 1);
+    shrink_case();
+    confirm_on_real_ranks();
+  }
+  present();
+}
+
+void Explainer::sign() {
+  finding_.signature =
+      is_about_the_run(failure_)
+          ? signature_of(failure_)
+          : finding_.cause + (finding_.factor.empty() ? "" : " " + finding_.factor);
+}
+
 void Explainer::adopt(const Case& test_case, const Failure& failure) {
   failure_ = failure;
   finding_.smallest = test_case;
   finding_.property = failure.property;
   finding_.tensor = failure.tensor;
   finding_.detail = failure.detail;
+  finding_.trace = failure.trace;
+  sign();
   // A hang's message gives the time-out, which is shorter while shrinking.
   if (!failure.cause.empty() && failure.cause != "hang") {
     finding_.message = failure.message + backend_account_;
@@ -199,13 +222,16 @@ void Explainer::suggest_declarations() {
 
 void Explainer::present() {
   if (failure_.cause == "exception" && finding_.only_on_backend.empty()) suggest_declarations();
-  if (is_about_the_run(failure_) || !can_repeat_) return;
-  const Reply reply = run({.kind = Job::Kind::present,
-                           .test_case = finding_.smallest,
-                           .question = question_,
-                           .cause = finding_.cause});
+
+  if (!can_repeat_ || (is_about_the_run(failure_) && !plan_.subject.factory.write_script)) return;
+  const Reply reply =
+      run({.kind = is_about_the_run(failure_) ? Job::Kind::script : Job::Kind::present,
+           .test_case = finding_.smallest,
+           .question = question_,
+           .cause = finding_.cause});
   finding_.exhibit = reply.exhibit;
   finding_.pair_map = reply.pair_map;
+  finding_.script = reply.script;
 }
 
 }  // namespace rankcheck

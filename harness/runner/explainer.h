@@ -1,16 +1,20 @@
 #pragma once
 
 #include "harness/runner/pool.h"
+#include "harness/runner/progress.h"
 
 namespace rankcheck {
 
-// Turns a failing case into a finding. `finding` is valid after each call, so that an interrupt
+// Turns a failing case into a finding. `finding` is valid after each step, so that an interrupt
 // loses only the work in hand.
 class Explainer {
  public:
   Explainer(const Plan& plan, Pool& pool, const Job& failing, const Failure& failure,
             Finding& finding);
 
+  void explain(bool shrink, const Progress& progress);
+
+ private:
   // A failure on real ranks is explained and shrunk on the simulator, if that shows it too.
   void try_simulator();
   // Before shrinking: on a tiny symmetric case, one cause can look exactly like another.
@@ -21,7 +25,7 @@ class Explainer {
   // Adds the numbers and pictures of the smallest case.
   void present();
 
- private:
+  void sign();
   Reply run(Job job, std::optional<Seconds> timeout = {});
   void adopt(const Case& test_case, const Failure& failure);
   void start_from_generic_case();

@@ -9,12 +9,18 @@ volatile std::sig_atomic_t interrupted = 0;
 
 }  // namespace
 
-void catch_interrupts() {
-  const auto note = [](int) { interrupted = 1; };
-  std::signal(SIGINT, note);
-  std::signal(SIGTERM, note);
-  // nohup asks for it to be ignored.
-  if (std::signal(SIGHUP, note) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
+InterruptCatcher::InterruptCatcher() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    sigaction(signal, nullptr, &earlier_[signal]);
+    // nohup asks for it to be ignored.
+    if (signal != SIGHUP || earlier_[signal].sa_handler != SIG_IGN)
+      std::signal(signal, [](int) { interrupted = 1; });
+  }
+}
+
+InterruptCatcher::~InterruptCatcher() {
+  for (const auto& [signal, action] : earlier_) sigaction(signal, &action, nullptr);
+  interrupted = 0;
 }
 
 bool is_interrupted() {

@@ -8,6 +8,7 @@
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/property.h"
+#include "harness/runner/interrupt.h"
 #include "harness/text.h"
 
 namespace rankcheck {
@@ -37,9 +38,23 @@ Tally Coverage::total() const {
 Ledger::Ledger(const Plan& plan, const Settings& settings)
     : result{.name = plan.subject.name,
              .reference = plan.describe_reference(),
-             .skipped = plan.subject.declaration.skip},
+             .skipped = plan.subject.declaration.skip,
+             .place = plan.subject.place},
       plan_(plan),
       settings_(settings) {}
+
+void Ledger::unless_stopped(const std::function<void()>& step) {
+  if (is_interrupted() || has_error()) return;
+  try {
+    step();
+  } catch (const Interrupted&) {
+    result.notes.insert("interrupted");
+  } catch (const ReferenceError& error) {
+    blame_reference(error.what());
+  } catch (const UsageError& error) {
+    blame_usage(error.what());
+  }
+}
 
 void Ledger::record(const Case& test_case, const Outcome& outcome) {
   Tally& tally = result.coverage.dtypes[test_case.dtype];
@@ -55,6 +70,7 @@ void Ledger::record(const Case& test_case, const Outcome& outcome) {
   }
   if (outcome.inconclusive) ++tally.inconclusive;
   result.coverage.world_sizes.insert(test_case.world_size());
+  ++result.coverage.cases_by_world_size_and_dtype[{test_case.world_size(), test_case.dtype}];
   for (const std::string& property : outcome.judged) ++result.coverage.properties[property];
   tensors_.insert(outcome.tensors.begin(), outcome.tensors.end());
   communicated_ = communicated_ || outcome.communicated;
@@ -130,7 +146,10 @@ void Ledger::close(bool searched) {
   list_what_was_not_tried();
   if (searched && !has_error()) check_patterns();
   if (has_error()) return;
-  if (!result.findings.empty()) {
+  const auto is_accepted = [](const Finding& finding) {
+    return finding.history && !finding.history->accepted_because.empty();
+  };
+  if (!std::ranges::all_of(result.findings, is_accepted)) {
     result.verdict = Verdict::fail;
     return;
   }

@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include <functional>
 #include "harness/runner/job.h"
 
 namespace rankcheck {
@@ -14,6 +15,9 @@ class Ledger {
   Ledger(const Plan& plan, const Settings& settings);
 
   SubjectResult result;
+
+  // Runs a step, unless the subject has ended. An interrupt or an error in it ends the subject.
+  void unless_stopped(const std::function<void()>& step);
 
   void record(const Case& test_case, const Outcome& outcome);
   [[nodiscard]] bool is_mostly_discarded() const;

@@ -24,7 +24,8 @@ void Pool::assign(Task& task) {
     idle_.clear();
     world->restart();
   }
-  if (idle_.empty()) idle_.push_back(std::make_unique<Worker>(plan_, settings_.show_output));
+  if (idle_.empty())
+    idle_.push_back(std::make_unique<Worker>(plan_, settings_.show_output, serve_batch_));
   task.worker = std::move(idle_.back());
   idle_.pop_back();
   task.started = Pulse::Clock::now();
@@ -44,14 +45,16 @@ void Pool::await_any(const std::vector<Task*>& running, Seconds timeout) {
     Task& task = *running[i];
     if (sockets[i].revents != 0) {
       task.reply = task.worker->collect();
-      slowest_job_ = std::max<Seconds>(slowest_job_, Pulse::Clock::now() - task.started);
+      if (task.job.kind != Job::Kind::batch) {
+        slowest_job_ = std::max<Seconds>(slowest_job_, Pulse::Clock::now() - task.started);
+      }
     } else if (task.worker->time_in_run() > timeout) {
       task.reply = task.worker->stop_as_hung(timeout);
     } else {
       continue;
     }
     std::unique_ptr<Worker> worker = std::move(task.worker);
-    if (worker->is_alive()) idle_.push_back(std::move(worker));
+    if (worker->is_alive() && !task.reply.retires) idle_.push_back(std::move(worker));
   }
 }
 

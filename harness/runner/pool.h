@@ -12,7 +12,8 @@ namespace rankcheck {
 // The workers of one subject. Those that die are replaced. Every method may throw Interrupted.
 class Pool {
  public:
-  Pool(const Plan& plan, const Settings& settings) : plan_(plan), settings_(settings) {}
+  Pool(const Plan& plan, const Settings& settings, BatchServer serve_batch = {})
+      : plan_(plan), settings_(settings), serve_batch_(std::move(serve_batch)) {}
 
   // Runs jobs side by side until `next` has none, or `consume` returns false. Replies are consumed
   // in the order of their jobs, so the result is the same for any number of workers.
@@ -21,6 +22,9 @@ class Pool {
                     std::optional<Seconds> timeout = {});
 
   Reply run(const Job& job, std::optional<Seconds> timeout = {});
+
+  // Later jobs go to new workers, which see this process's memory as it is then.
+  void dismiss_workers() { idle_.clear(); }
 
   // Of the jobs that have been answered.
   [[nodiscard]] Seconds slowest_job() const { return slowest_job_; }
@@ -33,6 +37,7 @@ class Pool {
 
   const Plan& plan_;
   const Settings& settings_;
+  BatchServer serve_batch_;
   std::vector<std::unique_ptr<Worker>> idle_;
   Seconds slowest_job_{0};
 };

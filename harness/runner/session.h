@@ -7,11 +7,9 @@
 
 #include "harness/runner/ledger.h"
 #include "harness/runner/pool.h"
+#include "harness/runner/progress.h"
 
 namespace rankcheck {
-
-// Told what is going on, and how far the search has got, from 0 to 1.
-using Progress = std::function<void(const std::string& activity, double done)>;
 
 struct StoredCase {
   std::filesystem::path path;
@@ -31,8 +29,6 @@ class Session {
   SubjectResult finish();
 
  private:
-  void unless_stopped(const std::function<void()>& step);
-  [[nodiscard]] Question question(bool thorough) const;
   [[nodiscard]] std::vector<StoredCase> saved_failures();
   void search_generated(const std::function<bool(const Case&)>& wanted, bool run_only);
   // Returns the reply's failure, if it is of a kind that has no finding yet.

@@ -10,11 +10,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PairMap, row_input, column_input, row_shards,
                                    expected, got)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Diagnosis, cause, factor, message)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Question, properties, thorough, effort, run_only)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, failure, discarded_because, inconclusive, judged,
-                                   warnings, notes, tensors, communicated)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, kind, test_case, question, cause, on_simulator)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, kind, test_case, question, cause, on_simulator, request)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, outcome, misuse, reference_problem, harness_fault,
-                                   diagnosis, generic_case, exhibit, pair_map)
+                                   diagnosis, generic_case, exhibit, pair_map, script, answer,
+                                   retires)
 
 bool send_job(int socket, const Job& job) {
   return send_message(socket, job);

@@ -15,11 +15,11 @@
 
 namespace rankcheck {
 
-Worker::Worker(const Plan& plan, bool show_output) : plan_(plan) {
+Worker::Worker(const Plan& plan, bool show_output, const BatchServer& serve_batch) : plan_(plan) {
   std::array<int, 2> ends{};
   checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
   socket_ = ends[0];
-  pid_ = start_child([&] { serve_jobs(ends[1]); },
+  pid_ = start_child([&] { serve_jobs(ends[1], serve_batch); },
                      show_output ? STDERR_FILENO : output_.descriptor(), plan.subject.factory.fork);
   close(ends[1]);
 }
@@ -29,11 +29,11 @@ Worker::~Worker() {
   close(socket_);
 }
 
-void Worker::serve_jobs(int socket) {
+void Worker::serve_jobs(int socket, const BatchServer& serve_batch) {
   close(socket_);
   Pulse::current() = pulse_.get();
   while (const std::optional<Job> job = receive_job(socket)) {
-    const Reply reply = serve(plan_, *job);
+    const Reply reply = serve(plan_, *job, serve_batch);
     std::fflush(nullptr);
     if (!send_reply(socket, reply)) break;
   }
@@ -42,6 +42,7 @@ void Worker::serve_jobs(int socket) {
 void Worker::start(const Job& job) {
   output_.clear();
   pulse_->start_run(false);
+  pulse_->note_size = 0;
   // If it has died, collect() says so.
   send_job(socket_, job);
 }
@@ -80,7 +81,9 @@ Reply Worker::reply_for_death(const std::string& cause, const std::string& what)
                         .message = fmt::format("Rank {} {}.", pulse_->rank.load(), what),
                         .detail = output_.tail(),
                         .kind = cause == "hang" ? "" : what};
-  return {.outcome = {.failure = failure, .judged = {failure.property}}};
+  const auto note = std::span(pulse_->note).first(pulse_->note_size);
+  return {.outcome = {.failure = failure, .judged = {failure.property}},
+          .answer = note.empty() ? Json() : Json::from_cbor(note)};
 }
 
 }  // namespace rankcheck

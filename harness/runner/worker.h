@@ -14,7 +14,7 @@ namespace rankcheck {
 // end with this object, and it ends with its parent.
 class Worker {
  public:
-  Worker(const Plan& plan, bool show_output);
+  Worker(const Plan& plan, bool show_output, const BatchServer& serve_batch);
   ~Worker();
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
@@ -32,7 +32,7 @@ class Worker {
   [[nodiscard]] bool is_alive() const { return pid_ > 0; }
 
  private:
-  void serve_jobs(int socket);
+  void serve_jobs(int socket, const BatchServer& serve_batch);
   [[nodiscard]] Reply reply_for_death(const std::string& cause, const std::string& what) const;
 
   const Plan& plan_;

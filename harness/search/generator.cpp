@@ -206,13 +206,12 @@ Case draw_case(const Space& space) {
   return test_case;
 }
 
-// Several wide dims multiply. Such a case finds nothing that one wide dim does not, and is slow.
+}  // namespace
+
 bool is_needlessly_large(const Space& space, const Case& test_case) {
   constexpr double kUsualElements = 1 << 18;
   return !space.rows_chosen && input_elements(space.signature, test_case) > kUsualElements;
 }
-
-}  // namespace
 
 Case generate_case(const Space& space, std::uint64_t seed, int index,
                    const std::function<bool(const Case&)>& wanted) {

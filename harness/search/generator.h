@@ -12,4 +12,7 @@ namespace rankcheck {
 Case generate_case(const Space& space, std::uint64_t seed, int index,
                    const std::function<bool(const Case&)>& wanted = {});
 
+// Several wide dims multiply. Such a case finds nothing that one wide dim does not, and is slow.
+bool is_needlessly_large(const Space& space, const Case& test_case);
+
 }  // namespace rankcheck

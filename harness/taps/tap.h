@@ -10,6 +10,8 @@ namespace rankcheck {
 
 // It lies below autograd, and eager PyTorch leaves it unused.
 inline constexpr c10::DispatchKey kTapKey = c10::DispatchKey::Fake;
+// As unused, and above autograd.
+inline constexpr c10::DispatchKey kInstrumentKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
 
 // One op on its way to its kernel, in C++ or Python, forward or backward.
 class TappedOp {
@@ -42,7 +44,7 @@ class Tap {
 // Taps the current thread while it lives. A null tap costs nothing.
 class TapScope {
  public:
-  explicit TapScope(Tap* tap);
+  explicit TapScope(Tap* tap, c10::DispatchKey key = kTapKey);
 
  private:
   std::optional<c10::impl::IncludeDispatchKeyGuard> guard_;

@@ -21,10 +21,6 @@ using Tensors = std::vector<at::Tensor>;
 using TensorLists = std::vector<Tensors>;
 using WorkPtr = c10::intrusive_ptr<c10d::Work>;
 
-bool in_backward() {
-  return torch::autograd::get_current_graph_task_id() != -1;
-}
-
 class RequestWork final : public c10d::Work {
  public:
   void add(std::shared_ptr<Request> request, const Tensors& results) {
@@ -240,8 +236,15 @@ class RoutedBackend final : public c10d::Backend {
   }
 
  private:
-  int size() const { return current_size_of(*group_); }
-  bool is_root(const Call& call) const { return call.peer == current_rank_in(*group_); }
+  std::shared_ptr<const GroupSpec> group() const {
+    const RankContext& context = RankContext::current();
+    if (context.belief() != Belief::alone) return group_;
+    return std::make_shared<const GroupSpec>(fmt::format("{} alone", context.rank),
+                                             std::vector{context.rank});
+  }
+
+  int size() const { return current_size_of(*group()); }
+  bool is_root(const Call& call) const { return call.peer == current_rank_in(*group()); }
 
   int member(std::int64_t rank) const {
     TORCH_CHECK(rank >= 0 && rank < size(), "there is no rank ", rank, " in a group of ", size());
@@ -275,14 +278,16 @@ class RoutedBackend final : public c10d::Backend {
     if (std::ranges::any_of(call.inputs, &at::Tensor::is_sparse)) {
       throw UsageError("it hands a sparse tensor to a collective; only dense ones are supported");
     }
-    call.group = group_;
-    call.group_rank = current_rank_in(*group_);
+    call.group = group();
+    call.group_rank = current_rank_in(*call.group);
     TORCH_CHECK(call.group_rank >= 0, "rank ", context.rank, " is not a member of this group");
     call.step = context.step;
     call.location = current_location(context);
     call.after_step = !context.harness_activity.empty();
     if (!call.after_step) ++context.calls;
-    const std::shared_ptr<Request> request = context.transport.post(std::move(call));
+    const std::shared_ptr<Request> request =
+        context.instrument != nullptr ? context.instrument->post(std::move(call), context.transport)
+                                      : context.transport.post(std::move(call));
     if (coalesced) coalesced->add(request, results);
     work.add(request, results);
   }

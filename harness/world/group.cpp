@@ -18,8 +18,12 @@ class RoutedGroup final : public c10d::ProcessGroup {
   explicit RoutedGroup(std::shared_ptr<const GroupSpec> spec)
       : ProcessGroup(c10::make_intrusive<c10d::HashStore>(), 0, 1), spec_(std::move(spec)) {}
 
-  int getRank() const override { return current_rank_in(*spec_); }
-  int getSize() const override { return current_size_of(*spec_); }
+  int getRank() const override {
+    return RankContext::current().belief() == Belief::truth ? current_rank_in(*spec_) : 0;
+  }
+  int getSize() const override {
+    return RankContext::current().belief() == Belief::alone ? 1 : current_size_of(*spec_);
+  }
   const std::string getBackendName() const override { return kBackendName; }
 
  private:
@@ -42,7 +46,7 @@ Group make_group(const std::string& name, std::vector<int> members) {
 
 const Group& world_group() {
   // Never destroyed: Python may hold it past the end of main.
-  static const Group& world = *new Group(make_group("0", {}));
+  static const Group& world = *new Group(make_group(kWorldName, {}));
   return world;
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "harness/case/array.h"
+#include "harness/taps/tap.h"
 #include "harness/world/rank_context.h"
 #include "harness/world/tensors.h"
 
@@ -26,6 +27,7 @@ at::Tensor DataParallel::forward(const at::Tensor& rows, bool sync) {
   std::vector<at::Tensor> tensors;
   tensors.reserve(parameters_.size());
   for (const auto& [name, parameter] : parameters_) tensors.push_back(parameter);
+  const c10::impl::ExcludeDispatchKeyGuard not_the_subjects(kInstrumentKey);
   at::Tensor output = model_->forward(rows, tensors);
   if (sync && output.requires_grad() && world_->getSize() > 1) {
     output.register_hook(

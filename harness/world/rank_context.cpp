@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include <torch/csrc/autograd/graph_task.h>
 #include "harness/text.h"
 #include "harness/world/tensors.h"
 #include "rankcheck/errors.h"
@@ -98,6 +99,10 @@ CallSite::~CallSite() {
 
 const CallSite* CallSite::innermost() {
   return innermost_site;
+}
+
+bool in_backward() {
+  return torch::autograd::get_current_graph_task_id() != -1;
 }
 
 }  // namespace rankcheck

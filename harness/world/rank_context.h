@@ -10,7 +10,9 @@
 #include <utility>
 #include <vector>
 
+#include "harness/taps/instrument.h"
 #include "harness/world/call.h"
+#include "rankcheck/source_place.h"
 
 namespace rankcheck {
 
@@ -23,6 +25,11 @@ class RankHost {
   virtual void while_others_run(const std::function<void()>& wait) = 0;
   // "at loss.py:12", or empty if the user's code is not on the stack.
   virtual std::string location() = 0;
+
+  // The innermost instruction of the subject's own code: a number that is the same in every
+  // process, or 0 if there is none; and where it is.
+  virtual std::uint64_t code_point() = 0;
+  virtual SourcePlace code_place() = 0;
 };
 
 // An exception of a subject, in terms that outlive its language's runtime state.
@@ -54,11 +61,16 @@ class RankContext {
   // Throws UsageError on a thread that is no rank.
   static RankContext& current();
 
+  [[nodiscard]] Belief belief() const {
+    return instrument != nullptr && harness_activity.empty() ? instrument->belief() : Belief::truth;
+  }
+
   Transport& transport;
   const int rank;
   const int world_size;
   at::Device device = at::kCPU;
   RankHost* host = nullptr;
+  RankInstrument* instrument = nullptr;
   int step = 0;
   int groups_made = 0;
   int calls = 0;
@@ -69,5 +81,8 @@ class RankContext {
   Draws draws;
   bool replays_draws = false;
 };
+
+// Whether the thread is in a backward pass.
+bool in_backward();
 
 }  // namespace rankcheck

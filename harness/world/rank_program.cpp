@@ -45,8 +45,10 @@ RankProgram::RankProgram(const Role& role, RankRecord& record, OpSummary& ops)
     : role_(role), record_(record), tap_(make_tap(role.options, context_.rank, ops)) {
   const Factory& factory = role.is_reference ? role.plan.reference : role.plan.subject.factory;
   rank_.world = rank_.group = world_group();
-  rank_.rank = context_.rank;
-  rank_.world_size = context_.world_size;
+  if (role.options.instrument != nullptr) instrument_ = role.options.instrument->attach();
+  context_.instrument = instrument_.get();
+  rank_.rank = rank_.world->getRank();
+  rank_.world_size = rank_.world->getSize();
   rank_.dtype = type_for(role.test_case.dtype);
   rank_.parameter_dtype =
       role.plan.signature().is_layer() ? type_for(role.test_case.parameter_dtype()) : rank_.dtype;
@@ -64,11 +66,12 @@ RankProgram::RankProgram(const Role& role, RankRecord& record, OpSummary& ops)
   build_models();
   instance_ = factory.build(rank_);
   load_state();
-  seed(Random(role.test_case.seed).at(rank_.rank).at(role.options.other_random_state).next());
+  seed(Random(role.test_case.seed).at(context_.rank).at(role.options.other_random_state).next());
 }
 
 RankProgram::~RankProgram() {
   context_.host = nullptr;
+  context_.instrument = nullptr;
 }
 
 bool RankProgram::in_case_dtype() const {
@@ -100,7 +103,7 @@ void RankProgram::join_subgroup() {
   const int size = role_.test_case.group_size;
   if (size == 0 || role_.is_reference) return;
   std::vector<int> members(size);
-  std::iota(members.begin(), members.end(), rank_.rank / size * size);
+  std::iota(members.begin(), members.end(), context_.rank / size * size);
   rank_.group = make_group(fmt::format("ranks from {}", members.front()), members);
 }
 
@@ -195,6 +198,7 @@ NamedTensors RankProgram::make_inputs(int step) {
 
 NamedTensors RankProgram::forward() {
   const TapScope tapped(tap_.get());
+  const TapScope instrumented(instrument_.get(), kInstrumentKey);
   const std::optional<Dtype>& autocast = role_.test_case.autocast;
   if (!autocast || !in_case_dtype()) return instance_->step(rank_);
   const at::DeviceType device = rank_.device.type();
@@ -212,10 +216,11 @@ NamedTensors RankProgram::forward() {
 void RankProgram::run_backward(const std::vector<at::Tensor>& roots,
                                std::vector<at::Tensor> gradients) {
   if (roots.empty() || role_.options.forward_only) return;
-  if (role_.options.only_rank.value_or(rank_.rank) != rank_.rank) {
+  if (role_.options.only_rank.value_or(context_.rank) != context_.rank) {
     for (at::Tensor& gradient : gradients) gradient = at::zeros_like(gradient);
   }
   const TapScope tapped(tap_.get());
+  const TapScope instrumented(instrument_.get(), kInstrumentKey);
   instance_->backward(roots, gradients);
 }
 
@@ -291,7 +296,7 @@ void RankProgram::record_inputs(const NamedTensors& leaves, int step, StepRecord
 void RankProgram::descend(const std::string& name, const at::Tensor& parameter, Array gradient,
                           int step) {
   if (record_.private_state.contains(name) || role_.plan.skips(name)) return;
-  if (!record_.synced_parameters.contains(name) && rank_.world_size > 1) {
+  if (!record_.synced_parameters.contains(name) && context_.world_size > 1) {
     std::vector total{to_tensor(gradient, at::kDouble, Layout::contiguous, rank_.device)};
     context_.harness_activity = "the averaging of gradients that follows the step";
     rank_.world->allreduce(total)->wait();

@@ -37,7 +37,7 @@ class RankProgram {
   [[nodiscard]] Layout layout_for(Layout layout) const;
   // The ranks of the case whose rows this one holds are [first_shard, first_shard + shard_count).
   [[nodiscard]] int shard_count() const;
-  [[nodiscard]] int first_shard() const { return rank_.rank * shard_count(); }
+  [[nodiscard]] int first_shard() const { return context_.rank * shard_count(); }
 
   void describe_step(int step);
   void join_subgroup();
@@ -63,6 +63,7 @@ class RankProgram {
   // Declared before all that it hosts, so that it is destroyed last.
   std::shared_ptr<RankHost> host_;
   std::unique_ptr<Tap> tap_;
+  std::unique_ptr<RankInstrument> instrument_;
   Rank rank_;
   std::shared_ptr<Instance> instance_;
 };

@@ -59,13 +59,16 @@ struct Noise {
   std::uint64_t seed = 0;
 };
 
+class Instrument;
+
 struct RunOptions {
   bool forward_only = false;
   bool watch = false;  // Fill Run::ops.
   bool widen = false;  // Every op computes in float64.
   bool other_random_state = false;
-  bool eager = false;            // Collectives complete when they are called.
-  std::optional<int> only_rank;  // The others call backward with an upstream gradient of 0.
+  bool eager = false;                // Collectives complete when they are called.
+  std::optional<int> only_rank;      // The others call backward with an upstream gradient of 0.
+  Instrument* instrument = nullptr;  // Real ranks run without it.
 
   // For references.
   std::optional<Noise> noise;

@@ -17,6 +17,18 @@ constexpr int kRanksShown = 16;
 // Polls in a row, for each rank, with no call made or completed, after which ranks count as stuck.
 constexpr int kPatience = 1000;
 
+std::string describe(const std::vector<RankTrace>& trace) {
+  std::string text;
+  for (std::size_t rank = 0; rank < trace.size(); ++rank) {
+    text += fmt::format("rank {}{}:{}\n", rank, trace[rank].finished ? ", finished" : "",
+                        trace[rank].calls.empty() ? " made no calls" : "");
+    for (const RankTrace::Call& call : trace[rank].calls) {
+      text += fmt::format("  {} call {}: {}\n", call.stuck ? '>' : ' ', call.ordinal, call.text);
+    }
+  }
+  return text;
+}
+
 bool is_point_to_point(const Call& call) {
   return call.operation == Operation::send || call.operation == Operation::recv;
 }
@@ -250,29 +262,30 @@ void Simulator::check_leftovers() {
 }
 
 void Simulator::report(const Violation& violation, int step) {
+  std::vector<RankTrace> trace = trace_ranks();
   fail({.property = "collectives",
         .cause = violation.cause,
         .message = violation.message,
-        .detail = describe_ranks(),
-        .step = step});
+        .detail = describe(trace),
+        .step = step,
+        .trace = std::move(trace)});
 }
 
-std::string Simulator::describe_ranks() const {
-  std::string text;
-  for (int rank = 0; rank < std::min<int>(kRanksShown, std::ssize(ranks_)); ++rank) {
+std::vector<RankTrace> Simulator::trace_ranks() const {
+  std::vector<RankTrace> trace(std::min<int>(kRanksShown, std::ssize(ranks_)));
+  for (int rank = 0; rank < std::ssize(trace); ++rank) {
     const RankState& state = ranks_[rank];
-    text += fmt::format("rank {}{}:{}\n", rank, scheduler_.is_finished(rank) ? ", finished" : "",
-                        state.calls == 0 ? " made no calls" : "");
-    std::size_t ordinal = state.calls - state.latest.size();
+    trace[rank].finished = scheduler_.is_finished(rank);
+    auto ordinal = static_cast<int>(state.calls - state.latest.size());
     for (const auto& posted : state.latest) {
       const bool stuck = std::ranges::any_of(state.open, [&](const TicketPtr& ticket) {
         return ticket->posted == posted && !ticket->exchange;
       });
-      text +=
-          fmt::format("  {} call {}: {}\n", stuck ? '>' : ' ', ++ordinal, describe(posted->call));
+      trace[rank].calls.push_back(
+          {.ordinal = ++ordinal, .text = describe(posted->call), .stuck = stuck});
     }
   }
-  return text;
+  return trace;
 }
 
 }  // namespace rankcheck

@@ -68,7 +68,7 @@ class Simulator final : public Transport {
   void on_stall();
   void check_leftovers();
   void report(const Violation& violation, int step);
-  [[nodiscard]] std::string describe_ranks() const;
+  [[nodiscard]] std::vector<RankTrace> trace_ranks() const;
 
   Scheduler scheduler_;
   bool eager_;

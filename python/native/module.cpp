@@ -4,6 +4,7 @@
 #include "harness/world/tensors.h"
 #include "python/native/runtime.h"
 #include "python/native/subjects.h"
+#include "rankcheck/errors.h"
 #include "rankcheck/model.h"
 
 namespace rankcheck::python {
@@ -18,6 +19,22 @@ std::shared_ptr<Carrier> connect_gloo(const Seat& seat) {
               .cast<c10::intrusive_ptr<c10d::Backend>>();
         });
       });
+}
+
+py::bytes check_declared(const py::handle& declared, const std::vector<std::string>& arguments) {
+  const auto load = [&](const std::string&) {
+    return with_python([&] { return std::vector{subject_of(declared)}; });
+  };
+  std::string report;
+  try {
+    const py::gil_scoped_release workers_need_none;
+    report = run_embedded(
+        arguments, {.load = load, .fork = fork_interpreter, .prepare_rank = prepare_process});
+  } catch (const UsageError& error) {
+    py::set_error(py::module_::import("rankcheck._errors").attr("UsageError"), error.what());
+    throw py::error_already_set();
+  }
+  return report;
 }
 
 void bind_rank(py::module_& native) {
@@ -55,6 +72,7 @@ PYBIND11_MODULE(_native, native) {
   native.def("make_group", make_group);
   native.def("world_group", [] { return world_group(); });
   native.def("expose", expose);
+  native.def("check", python::check_declared);
   native.def(
       "main",
       [](const std::vector<std::string>& arguments) {

@@ -44,6 +44,14 @@ class PythonHost final : public RankHost {
     return with_python([&] { return host_->attr("location")().cast<std::string>(); });
   }
 
+  std::uint64_t code_point() override {
+    return with_python([&] { return host_->attr("code_point")().cast<std::uint64_t>(); });
+  }
+
+  SourcePlace code_place() override {
+    return with_python([&] { return place_of(host_->attr("code_place")()); });
+  }
+
  private:
   Handle host_;
 };
@@ -127,6 +135,15 @@ void rethrow(const py::error_already_set& error) {
   throw SubjectError(type, message, traceback);
 }
 
+SourcePlace place_of(const py::handle& place) {
+  const auto number = [&](const char* name) { return place.attr(name).cast<int>(); };
+  return {.file = place.attr("file").cast<std::string>(),
+          .line = number("line"),
+          .column = number("column"),
+          .end_line = number("end_line"),
+          .end_column = number("end_column")};
+}
+
 Factory factory_of(const py::object& implementation) {
   return {
       .build =
@@ -141,7 +158,15 @@ Factory factory_of(const py::object& implementation) {
             keep_thread_state();
             return std::make_shared<PythonHost>(rank);
           },
-      .fork = fork_worker};
+      .fork = fork_worker,
+      .write_script =
+          [kept = keep(implementation)](const std::string& reproduction) {
+            return with_python([&] {
+              return py::module_::import("rankcheck._script")
+                  .attr("write")(*kept, reproduction)
+                  .cast<std::string>();
+            });
+          }};
 }
 
 }  // namespace rankcheck::python

@@ -27,6 +27,9 @@ std::invoke_result_t<Call> with_python(const Call& call) {
   }
 }
 
+// From a rankcheck._places.Place.
+SourcePlace place_of(const py::handle& place);
+
 int fork_interpreter();
 // Once in each process that runs subjects. They are told that this is their backend.
 void prepare_process(const std::string& backend);

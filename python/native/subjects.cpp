@@ -82,9 +82,12 @@ py::object interface_of(const Plan& plan) {
                          plan.signature().layer_arguments);
 }
 
+}  // namespace
+
 Subject subject_of(const py::handle& declared) {
   Subject subject{.name = field<std::string>(declared, "name"),
-                  .declaration = declaration_of(declared)};
+                  .declaration = declaration_of(declared),
+                  .place = place_of(declared.attr("place"))};
   const py::tuple both =
       py::module_::import("rankcheck._implementation")
           .attr("subject_and_reference")(declared, interface_of(make_plan(subject, {})));
@@ -96,8 +99,6 @@ Subject subject_of(const py::handle& declared) {
       subject.declaration.fixed_rows || field<bool>(both[1], "fixes_rows");
   return subject;
 }
-
-}  // namespace
 
 std::vector<Subject> load_subjects(const std::string& target) {
   return with_python([&] {

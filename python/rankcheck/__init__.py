@@ -3,13 +3,18 @@
 Importing this package loads neither PyTorch nor the engine, so it can stay in training code.
 """
 
+from rankcheck._check import check
 from rankcheck._declaration import subject
 from rankcheck._errors import UsageError
 from rankcheck._expose import expose
 from rankcheck._inputs import choice, labels, module, rows, shared, tokens
+from rankcheck._results import Finding, Result
 
 __all__ = [
+    "Finding",
+    "Result",
     "UsageError",
+    "check",
     "choice",
     "expose",
     "labels",

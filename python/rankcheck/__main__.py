@@ -4,18 +4,24 @@ import os
 import sys
 from typing import NoReturn
 
+from rankcheck import _engine
+from rankcheck._errors import UsageError
+
 _INTERRUPTED = 2
+_MISUSE = 4
 
 
 def main() -> NoReturn:
     try:
-        import torch
-
+        native = _engine.load()
         # Workers are forked, and a thread pool does not survive that.
-        torch.set_num_threads(1)
-        from rankcheck import _native
-
-        status = _native.main([os.fsencode(argument) for argument in sys.argv[1:]])
+        sys.modules["torch"].set_num_threads(1)
+        # As with python -m, modules in the working folder can be targets.
+        sys.path.append(os.getcwd())
+        status = native.main([os.fsencode(argument) for argument in sys.argv[1:]])
+    except UsageError as error:
+        print(f"rankcheck: {error}", file=sys.stderr)
+        status = _MISUSE
     except KeyboardInterrupt:
         status = _INTERRUPTED
     sys.exit(status)

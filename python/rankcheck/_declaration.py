@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 from rankcheck import _keywords
 from rankcheck._errors import UsageError
 from rankcheck._inputs import Domain, Input, as_flag, as_option, is_whole
+from rankcheck._places import Place, line_of
 
 _Decorated = TypeVar("_Decorated", bound=Callable[..., Any])
 
@@ -34,6 +36,7 @@ class Declared:
     options: dict[str, Domain]
     scales: list[tuple[str, str]]
     skip: list[str]
+    place: Place
     name: str = ""
     callable: Any = None
     variant: dict[str, Any] = field(default_factory=dict)
@@ -96,6 +99,7 @@ def subject(
         options=_keywords.domains("options", options),
         scales=_keywords.scales(scales),
         skip=_keywords.skip(skip),
+        place=line_of(sys._getframe(1)),
     )
     combinations = _keywords.variants(variants)
 

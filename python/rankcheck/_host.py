@@ -10,14 +10,18 @@ import os
 import random
 import signal
 import sys
+import zlib
+from types import FrameType
 from typing import Any
 
 import torch
 
 from rankcheck import _torch_hooks
 from rankcheck._errors import PACKAGE_FOLDER
+from rankcheck._places import Place, expression_of
 
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+_DDP_FILE = os.path.join(_TORCH_FOLDER, "nn", "parallel", "distributed.py")
 _STDERR = 2
 
 
@@ -25,6 +29,7 @@ def prepare_process(backend: str) -> None:
     """Called once in each worker and in each real rank."""
     # The collector would otherwise walk, and so copy, every page of the parent's imports.
     gc.freeze()
+    torch.set_num_threads(1)
     faulthandler.enable(_STDERR, all_threads=False)
     faulthandler.register(signal.SIGUSR1, _STDERR, all_threads=False)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -75,3 +80,31 @@ class Host:
         if len(places) > 1:
             return f"at {places[0]} (from {places[-1]})"
         return f"at {places[0]}" if places else ""
+
+    def code_point(self) -> int:
+        frame = _subjects_frame()
+        if frame is None:
+            return 0
+        code = frame.f_code
+        return zlib.crc32(os.fsencode(code.co_filename)) << 32 | (
+            (code.co_firstlineno << 16 ^ frame.f_lasti) & 0xFFFFFFFF
+        )
+
+    def code_place(self) -> Place:
+        return expression_of(_subjects_frame())
+
+
+def _subjects_frame() -> FrameType | None:
+    """The innermost frame outside PyTorch, unless autograd, DDP or rankcheck made the op."""
+    frame = sys._getframe(1).f_back
+    while frame is not None:
+        code = frame.f_code
+        path = code.co_filename
+        if path.startswith(PACKAGE_FOLDER) or path == _DDP_FILE:
+            return None
+        if code.co_name == "_engine_run_backward":
+            return None
+        if not path.startswith(_TORCH_FOLDER) and not path.endswith("contextlib.py"):
+            return frame
+        frame = frame.f_back
+    return None

@@ -62,6 +62,7 @@ def install(backend: str) -> None:
         dist.Backend.register_backend(backend, _refuse, devices=["cpu", "cuda"])
     if backend == dist.Backend.NCCL:
         _c10d._get_object_coll_device = lambda _group=None: "cuda"
+    _c10d_native._unregister_all_process_groups()  # Those of a program that called check().
     _c10d._process_group_name = _next_group_name
     _c10d._new_process_group_helper = _new_group
     world = _native.world_group()

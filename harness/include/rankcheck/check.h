@@ -25,6 +25,14 @@ struct Ranges {
   std::optional<Dtype> autocast;
 };
 
+// One of `count` equal shares of the work.
+struct Shard {
+  int index = 0;
+  int count = 1;
+
+  [[nodiscard]] bool has(int item) const { return item % count == index; }
+};
+
 struct Settings {
   std::uint64_t seed = 0;
   int cases = 200;
@@ -35,9 +43,11 @@ struct Settings {
   Seconds timeout{30};
   bool probe = false;
   bool strict = false;
+  bool exit_first = false;    // End at the first finding.
   bool audit = false;         // Work out the whole tolerance even where a part of it is enough.
   bool show_output = false;   // Let what subjects print through.
   std::filesystem::path out;  // Where failing cases are kept. Empty keeps none.
+  Shard shard;
 };
 
 // Searches for failing cases in forked workers, then explains and shrinks them. Throws

@@ -8,8 +8,10 @@
 #include <utility>
 #include <vector>
 
+#include <source_location>
 #include "rankcheck/case.h"
 #include "rankcheck/signature.h"
+#include "rankcheck/source_place.h"
 
 namespace rankcheck {
 
@@ -26,6 +28,9 @@ struct Factory {
   // For an implementation in another language. See harness/world/rank_context.h.
   std::function<std::shared_ptr<RankHost>(const Rank&)> host;
   std::function<int()> fork;  // Replaces fork(2), for a runtime that must be told of it.
+
+  // Given a reproduction as JSON, writes a script, or nothing. See harness/oracle/reproduction.h.
+  std::function<std::string(const std::string&)> write_script;
 
   explicit operator bool() const { return static_cast<bool>(build); }
 };
@@ -72,6 +77,7 @@ struct Subject {
   Factory factory;
   std::optional<PlantedFault> planted;
   std::string target;  // The file or module that holds it. Empty for a built-in.
+  SourcePlace place;
 };
 
 // A kind of operation: its inputs and its single-device definition.
@@ -83,7 +89,8 @@ struct Family {
 };
 
 // These return true, so that they can initialise a static.
-bool register_subject(Subject subject);
+bool register_subject(Subject subject,
+                      std::source_location where = std::source_location::current());
 bool register_family(Family family);
 
 const std::vector<Subject>& registered_subjects();

@@ -7,7 +7,11 @@
 #include <string>
 #include <vector>
 
+#include <utility>
+#include "rankcheck/campaign.h"
 #include "rankcheck/case.h"
+#include "rankcheck/mutation.h"
+#include "rankcheck/source_place.h"
 
 namespace rankcheck {
 
@@ -41,6 +45,17 @@ struct PairMap {
   Array got;
 };
 
+// The last calls of one rank, at the moment when the ranks could not go on.
+struct RankTrace {
+  struct Call {
+    int ordinal = 0;  // From 1.
+    std::string text;
+    bool stuck = false;
+  };
+  bool finished = false;
+  std::vector<Call> calls;
+};
+
 struct Finding {
   std::string property;
   std::string cause;
@@ -51,10 +66,16 @@ struct Finding {
   Case smallest;
   Case original;
   int cases_to_find = 0;  // 0 for a case that came from a file.
+  double seconds_to_find = 0;
   std::string case_file;
   std::string only_on_backend;  // Set if the case holds on the simulator.
   std::optional<Exhibit> exhibit;
   std::optional<PairMap> pair_map;
+  std::vector<RankTrace> trace;
+  std::string signature;                  // Findings with different ones are different faults.
+  std::string script;                     // Python that shows the fault with PyTorch alone.
+  std::string script_file;                // Where that is saved.
+  std::optional<FindingHistory> history;  // In a campaign.
 };
 
 enum class Verdict : std::uint8_t { pass, fail, error, inconclusive };
@@ -68,6 +89,7 @@ struct Tally {
 struct Coverage {
   std::map<Dtype, Tally> dtypes;
   std::set<int> world_sizes;
+  std::map<std::pair<int, Dtype>, int> cases_by_world_size_and_dtype;
   std::map<std::string, int> properties;  // The number of cases that each one judged.
   std::vector<std::string> not_tried;
 
@@ -95,6 +117,9 @@ struct SubjectResult {
   std::vector<std::string> skipped;
   Coverage coverage;
   std::vector<Probe> probes;
+  SourcePlace place;  // Of the subject's declaration.
+  std::optional<MutationResult> mutation;
+  std::optional<CampaignResult> campaign;
 };
 
 }  // namespace rankcheck

@@ -1,0 +1,71 @@
+"""Other ways to run open_clip's loss on the case of speed.py. It prints cases a second.
+
+Usage: peers.py threads|gloo|spawn CASES
+"""
+
+import os
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+import torch.distributed as dist
+from open_clip.loss import ClipLoss
+from torch.testing._internal.distributed import multi_threaded_pg
+
+RANKS, ROWS, WIDTH = 4, 4, 16
+
+
+def run_case(rank: int, seed: int) -> None:
+    """Rank 0 also runs the reference, and compares one gradient."""
+    generator = torch.Generator().manual_seed(seed)
+    both = torch.randn(2, RANKS * ROWS, WIDTH, dtype=torch.float64, generator=generator)
+    both = torch.nn.functional.normalize(both, dim=-1)
+    scale = torch.tensor(10.0, dtype=torch.float64, requires_grad=True)
+    image, text = (each.split(ROWS)[rank].clone().requires_grad_() for each in both)
+    loss = ClipLoss(local_loss=True, gather_with_grad=True, rank=rank, world_size=RANKS)
+    loss(image, text, scale).backward()
+    if rank == 0:
+        images, texts = (each.clone().requires_grad_() for each in both)
+        ClipLoss()(images, texts, scale).backward()
+        assert torch.allclose(image.grad / RANKS, images.grad[:ROWS])
+
+
+def run_cases(rank: int, backend: str, store: str | dist.Store, cases: int) -> None:
+    torch.set_num_threads(1)
+    if isinstance(store, str):
+        store = dist.FileStore(store, RANKS)
+    dist.init_process_group(backend, rank=rank, world_size=RANKS, store=store)
+    run_case(rank, 0)
+    started = time.perf_counter()
+    for seed in range(cases):
+        run_case(rank, seed)
+    if rank == 0 and cases:
+        print(cases / (time.perf_counter() - started))
+    dist.barrier()
+
+
+def on_gloo(cases: int) -> None:
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    with tempfile.TemporaryDirectory() as folder:
+        torch.multiprocessing.spawn(run_cases, ("gloo", f"{folder}/store", cases), RANKS)
+
+
+def on_threads(cases: int) -> None:
+    torch._C._distributed_c10d._set_thread_isolation_mode(True)
+    multi_threaded_pg._install_threaded_pg()
+    store = dist.HashStore()
+    with ThreadPoolExecutor(RANKS) as pool:
+        list(pool.map(lambda rank: run_cases(rank, "threaded", store, cases), range(RANKS)))
+
+
+def spawning_each(cases: int) -> None:
+    started = time.perf_counter()
+    for _ in range(cases):
+        on_gloo(0)
+    print(cases / (time.perf_counter() - started))
+
+
+if __name__ == "__main__":
+    {"threads": on_threads, "gloo": on_gloo, "spawn": spawning_each}[sys.argv[1]](int(sys.argv[2]))

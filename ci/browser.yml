@@ -1,0 +1,12 @@
+# A browser for the test of the HTML report.
+name: rankcheck-browser
+channels:
+  - conda-forge
+dependencies:
+  - firefox
+  - geckodriver
+  - alsa-lib
+  - dbus-glib
+  - fonts-conda-forge
+  - gtk3
+  - xorg-libxtst

@@ -1,0 +1,49 @@
+# Defines $root, $cache, give_up and environment. Its messages go to stderr.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${RANKCHECK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rankcheck}
+
+# 3 is the exit status for a fault of the harness.
+give_up() {
+  echo "rankcheck: $*" >&2
+  exit 3
+}
+
+find_conda() {
+  local program
+  for program in micromamba mamba conda "$cache/micromamba"; do
+    command -v "$program" && return
+  done
+  echo "rankcheck: fetching micromamba" >&2
+  curl --fail --silent --show-error --location --output "$cache/micromamba.part" \
+    https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-64 ||
+    return
+  chmod +x "$cache/micromamba.part"
+  mv "$cache/micromamba.part" "$cache/micromamba"
+  echo "$cache/micromamba"
+}
+
+create_environment() (
+  flock 9
+  prefix=$1
+  [[ -e $prefix/.complete ]] && exit
+  conda=$(find_conda) || give_up "could not fetch micromamba; install micromamba, mamba or conda"
+  echo "rankcheck: creating the environment in $prefix (once; a few minutes)"
+  rm -rf "$prefix"
+  mapfile -t packages < <(sed -n "/$3/,\$s/^  - //p" "$2")
+  "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+    "${packages[@]}" </dev/null || give_up "could not create the environment"
+  touch "$prefix/.complete"
+) 9>"$1.lock" >&2
+
+# environment NAME FILE [MARK] prints the folder that holds the file's packages, or those after the
+# line with MARK. It creates that folder on first use.
+environment() {
+  local prefix
+  prefix=$cache/$1-$(sha256sum <"$root/$2" | cut -c1-12)
+  if [[ ! -e $prefix/.complete ]]; then
+    mkdir -p "$cache"
+    create_environment "$prefix" "$root/$2" "${3:-^dependencies:}" || exit 3
+  fi
+  echo "$prefix"
+}

@@ -1,0 +1,20 @@
+#include "harness/mutation/mutate.h"
+#include "cli/lineup.h"
+
+namespace rankcheck {
+
+ExitStatus run_mutate(const Invocation& invocation) {
+  if (invocation.backend != kSimulator)
+    throw UsageError("mutants run on the simulator only; remove --backend");
+  const MutateSettings mutating{.only = invocation.only,
+                                .min_score = invocation.min_score,
+                                .killers = invocation.corpus.empty()
+                                               ? invocation.settings.out / "killers"
+                                               : invocation.corpus};
+  return Lineup(invocation)
+      .run_each([&](const Plan& plan, const Settings& settings, const Progress& progress) {
+        return mutate_plan(plan, settings, mutating, progress);
+      });
+}
+
+}  // namespace rankcheck

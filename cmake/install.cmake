@@ -1,0 +1,23 @@
+# What `cmake --install` and a wheel hold. Both keep librankcheck_libfuzzer.so beside the engine.
+
+if(SKBUILD)
+  # The package imports PyTorch first, so only these two libraries need a search path.
+  set(library_folder rankcheck/lib)
+  install(IMPORTED_RUNTIME_ARTIFACTS rapidcheck pugixml::shared DESTINATION ${library_folder})
+  install(TARGETS rankcheck DESTINATION ${library_folder})
+else()
+  set(library_folder lib)
+  install(TARGETS program DESTINATION bin)
+  install(TARGETS rankcheck rankcheck_torch EXPORT rankcheck DESTINATION lib)
+  install(DIRECTORY harness/include/ DESTINATION include)
+  install(EXPORT rankcheck NAMESPACE rankcheck:: FILE rankcheckTargets.cmake
+    DESTINATION lib/cmake/rankcheck)
+  include(CMakePackageConfigHelpers)
+  write_basic_package_version_file(rankcheckConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+  install(FILES cmake/rankcheckConfig.cmake "${PROJECT_BINARY_DIR}/rankcheckConfigVersion.cmake"
+    DESTINATION lib/cmake/rankcheck)
+endif()
+
+if(TARGET rankcheck_libfuzzer)
+  install(TARGETS rankcheck_libfuzzer DESTINATION ${library_folder})
+endif()

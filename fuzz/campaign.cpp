@@ -1,0 +1,187 @@
+#include "fuzz/campaign.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <unordered_set>
+#include <utility>
+#include "fuzz/burst.h"
+#include "harness/case/random.h"
+#include "harness/runner/interrupt.h"
+#include "harness/runner/ledger.h"
+
+namespace rankcheck {
+namespace {
+
+// A burst is lost if its worker dies, and its failures wait until it ends.
+constexpr Seconds kBurst{0.2};
+
+// Workers are forked anew for each turn. So they share what they have found, and their memory
+// cannot grow.
+constexpr Seconds kShortestTurn{2};
+constexpr Seconds kLongestTurn{60};
+constexpr int kTurnsWanted = 8;
+
+class SubjectCampaign {
+ public:
+  SubjectCampaign(const Plan& plan, const CampaignContext& context)
+      : plan_(plan),
+        context_(context),
+        ledger_(plan, context.settings),
+        pool_(plan, context.settings,
+              serve_bursts(plan, context.settings, entries_, context.guided)),
+        triage_(plan, context, pool_, ledger_.result),
+        seeds_(
+            Random(context.settings.seed).at(context.settings.shard.index).at(plan.subject.name)) {
+    ledger_.result.campaign.emplace();
+  }
+
+  [[nodiscard]] bool is_over() const {
+    return ledger_.has_error() || ledger_.result.cases >= context_.settings.cases;
+  }
+  [[nodiscard]] bool ends_all() const {
+    return !write_error_.empty() || (context_.settings.exit_first && triage_.has_new_finding());
+  }
+  [[nodiscard]] const std::string& write_error() const { return write_error_; }
+
+  void take_turn(Seconds length) {
+    const Seconds began = context_.elapsed();
+    ledger_.unless_stopped([&] {
+      try {
+        if (!std::exchange(resumed_, true)) resume();
+        replay_until(began + length);
+        search_until(began + length);
+      } catch (const WriteError& error) {
+        write_error_ = error.what();
+      }
+    });
+    pool_.dismiss_workers();
+    ledger_.result.seconds += (context_.elapsed() - began).count();
+    ledger_.result.campaign->progress.push_back(
+        {.seconds = context_.elapsed().count(),
+         .cases = ledger_.result.cases + ledger_.result.replayed,
+         .features = static_cast<int>(seen_.size()),
+         .corpus = static_cast<int>(entries_.size()),
+         .worker_bytes = std::exchange(worker_bytes_, 0)});
+  }
+
+  SubjectResult finish() {
+    ledger_.close(true);
+    return ledger_.result;
+  }
+
+ private:
+  void resume() {
+    const Refuse refuse = [&](const std::string& message) {
+      ledger_.result.warnings.insert(message);
+    };
+    triage_.recall(refuse);
+    saved_ = cases_for(plan_, context_.corpus, refuse);
+  }
+
+  void run_bursts(const std::function<std::optional<Job>()>& next, int& count) {
+    const Progress progress = context_.progress_of(plan_.subject.name);
+    const Settings& settings = context_.settings;
+    // Once a hang is known, more of them are not worth the whole time-out.
+    const Seconds timeout = triage_.has_hang()
+                                ? std::min(settings.timeout, Seconds(1) + (4 * pool_.slowest_job()))
+                                : settings.timeout;
+    pool_.run_in_order(
+        next,
+        [&](const Job& job, const Reply& reply) {
+          const Burst burst = burst_in(reply);
+          worker_bytes_ = std::max(worker_bytes_, burst.worker_bytes);
+          for (const Sample& sample : burst.samples) {
+            ++count;
+            if (!ends_all()) take(sample, job.request.contains("seed"));
+          }
+          progress("", std::max(static_cast<double>(ledger_.result.cases) / settings.cases,
+                                settings.time ? context_.elapsed() / *settings.time : 0));
+          return !ends_all();
+        },
+        timeout);
+  }
+
+  // One case a job, so that one that kills its worker takes no others with it.
+  void replay_until(Seconds end) {
+    run_bursts(
+        [&]() -> std::optional<Job> {
+          if (saved_.empty() || context_.elapsed() > end) return std::nullopt;
+          const Job job = burst_of_cases({saved_.back()});
+          saved_.pop_back();
+          return job;
+        },
+        ledger_.result.replayed);
+    pool_.dismiss_workers();
+  }
+
+  void search_until(Seconds end) {
+    const Settings& settings = context_.settings;
+    run_bursts(
+        [&]() -> std::optional<Job> {
+          const Seconds left = end - context_.elapsed();
+          if (left <= Seconds(0) || is_over() || ends_all()) return std::nullopt;
+          return burst_of_search(
+              seeds_.next(), std::min(kBurst, left),
+              std::max(1, (settings.cases - ledger_.result.cases) / settings.jobs));
+        },
+        ledger_.result.cases);
+  }
+
+  void take(const Sample& sample, bool is_unsaved) {
+    ledger_.record(sample.test_case, sample.outcome);
+    if (sample.outcome.failure) triage_.take(sample.test_case, *sample.outcome.failure);
+    Features fresh;
+    std::ranges::copy_if(sample.features, std::back_inserter(fresh),
+                         [&](Feature feature) { return seen_.insert(feature).second; });
+    if (fresh.empty()) return;
+    entries_.push_back({.test_case = sample.test_case, .features = sample.features});
+    if (is_unsaved && std::ranges::any_of(fresh, is_worth_a_file))
+      add_to_corpus(context_.corpus, corpus_file_for(plan_.subject, sample.test_case));
+  }
+
+  const Plan& plan_;
+  const CampaignContext& context_;
+  Ledger ledger_;
+  std::vector<Entry> entries_;
+  Pool pool_;
+  Triage triage_;
+  Random seeds_;
+  std::vector<Case> saved_;  // Those that have yet to be replayed.
+  std::unordered_set<Feature> seen_;
+  std::int64_t worker_bytes_ = 0;
+  bool resumed_ = false;
+  std::string write_error_;
+};
+
+}  // namespace
+
+CampaignOutcome run_campaign(const std::vector<Plan>& plans, const CampaignContext& context) {
+  std::deque<SubjectCampaign> subjects;
+  for (const Plan& plan : plans) subjects.emplace_back(plan, context);
+  const Seconds time = context.settings.time.value_or(Seconds::max());
+  const Seconds turn =
+      std::clamp(time / (kTurnsWanted * std::ssize(plans)), kShortestTurn, kLongestTurn);
+  const auto is_stopped = [&] {
+    return is_interrupted() || std::ranges::any_of(subjects, &SubjectCampaign::ends_all);
+  };
+  // Every subject has a first turn, so that its known findings are always replayed.
+  for (bool first = true; first || context.elapsed() < time; first = false) {
+    auto waiting = std::ranges::count_if(subjects, std::not_fn(&SubjectCampaign::is_over));
+    if (waiting == 0 || is_stopped()) break;
+    for (SubjectCampaign& subject : subjects) {
+      if (subject.is_over() || is_stopped() || (!first && context.elapsed() >= time)) continue;
+      subject.take_turn(std::min(turn, std::max(kBurst, (time - context.elapsed()) / waiting--)));
+    }
+  }
+  CampaignOutcome outcome;
+  for (SubjectCampaign& subject : subjects) {
+    outcome.results.push_back(subject.finish());
+    if (!subject.write_error().empty()) outcome.write_error = subject.write_error();
+  }
+  return outcome;
+}
+
+}  // namespace rankcheck

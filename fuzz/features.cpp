@@ -1,0 +1,89 @@
+#include "fuzz/features.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <string_view>
+#include "fuzz/trace/trace.h"
+#include "harness/case/random.h"
+#include "harness/case/shape.h"
+
+namespace rankcheck {
+namespace {
+
+class Collector {
+ public:
+  template <typename... Parts>
+  void add(bool worth_a_file, std::string_view kind, const Parts&... parts) {
+    Random stream = Random(0).at(kind);
+    ((stream = stream.at(parts)), ...);
+    features_.push_back(((stream.next() % (kFeatureCount / 2)) * 2) + (worth_a_file ? 0 : 1));
+  }
+
+  Features sorted() && {
+    std::ranges::sort(features_);
+    features_.erase(std::ranges::unique(features_).begin(), features_.end());
+    return std::move(features_);
+  }
+
+ private:
+  Features features_;
+};
+
+std::uint64_t magnitude(std::int64_t size) {
+  return std::bit_width(static_cast<std::uint64_t>(size));
+}
+
+void add_traits(const Case& test_case, Collector& features) {
+  const auto number = [](auto value) { return static_cast<std::uint64_t>(value); };
+  features.add(true, "ranks", number(test_case.world_size()));
+  features.add(true, "dtype", number(test_case.dtype), number(test_case.mixed_precision));
+  features.add(true, "shards", number(is_uneven(test_case)), number(has_empty_rank(test_case)),
+               number(test_case.groups() > 1));
+  features.add(true, "steps", test_case.steps.size());
+  features.add(true, "upstream", number(test_case.upstream_layout));
+  features.add(false, "rows", magnitude(most_rows(test_case)));
+  for (const auto& [name, size] : test_case.dims) features.add(false, "dim", name, magnitude(size));
+  for (const auto& [name, values] : test_case.inputs) {
+    features.add(true, "layout", number(values.layout));
+    features.add(true, "recipe", number(values.recipe));
+  }
+}
+
+// A fault that is still within rounding shows as an error that creeps up on its tolerance.
+void add_closeness(Trial& trial, Collector& features) {
+  constexpr int kFarBelow = -4;
+  const auto dtype = static_cast<std::uint64_t>(trial.test_case.dtype);
+  features.add(false, "noisy runs", dtype, magnitude(trial.tolerance().noisy_runs()));
+  for (const Comparison& each : trial.comparisons()) {
+    const double share = each.error / trial.tolerance().of(*each.expected);
+    if (!std::isnormal(share) || std::ilogb(share) < kFarBelow) continue;
+    features.add(false, "closeness", dtype, static_cast<std::uint64_t>(each.expected->key.kind),
+                 static_cast<std::uint64_t>(std::ilogb(share) - kFarBelow));
+  }
+}
+
+}  // namespace
+
+Observation observe(const Plan& plan, const Case& test_case, const Question& question) {
+  Trace trace;
+  Trial trial(plan, test_case, question.effort);
+  trial.run_subject_under(trace.instrument());
+  Observation seen{.outcome = evaluate(trial, question)};
+  if (seen.outcome.failure || seen.outcome.discarded_because) return seen;
+  Collector features;
+  add_traits(test_case, features);
+  if (trial.has_compared()) add_closeness(trial, features);
+  // The path tells apart cases that take the same branches in different combinations.
+  std::uint64_t path = 0;
+  for (const std::uint64_t place : trace.places()) {
+    features.add(true, "place", place);
+    path += Random(place).next();
+  }
+  features.add(false, "path", path);
+  for (const std::uint64_t event : trace.events()) features.add(false, "event", event);
+  seen.features = std::move(features).sorted();
+  return seen;
+}
+
+}  // namespace rankcheck

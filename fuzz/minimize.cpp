@@ -1,0 +1,74 @@
+#include "fuzz/minimize.h"
+
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+#include "fuzz/burst.h"
+#include "harness/case/completion.h"
+#include "harness/case/shape.h"
+#include "harness/runner/pool.h"
+#include "harness/search/cover.h"
+#include "harness/text.h"
+
+namespace rankcheck {
+namespace {
+
+std::optional<Case> case_for(const Plan& plan, const CorpusFile& file) {
+  try {
+    const Case test_case = completed(file.content.test_case, plan.declared);
+    return plan.declared.contains(test_case) ? std::optional(test_case) : std::nullopt;
+  } catch (const UsageError&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+std::vector<std::filesystem::path> needless_files(const std::vector<Plan>& plans,
+                                                  const Settings& settings,
+                                                  const std::vector<CorpusFile>& files) {
+  constexpr double kElementsLikeAnotherFile = 4096;
+  Demands demands;
+  std::vector<double> costs(files.size(), 1);
+  std::set<int> passed;
+  std::set<int> failed;
+  for (const Plan& plan : plans) {
+    std::vector<std::pair<int, Case>> cases;
+    for (int index = 0; index < std::ssize(files); ++index) {
+      if (const auto test_case = case_for(plan, files[index]))
+        cases.emplace_back(index, *test_case);
+    }
+    const std::vector<Entry> no_entries;
+    std::map<Feature, std::vector<int>> files_with;
+    auto asked = cases.begin();
+    auto answered = cases.begin();
+    Pool(plan, settings, serve_bursts(plan, settings, no_entries, false))
+        .run_in_order(
+            [&] {
+              return asked == cases.end() ? std::nullopt
+                                          : std::optional(burst_of_cases({asked++->second}));
+            },
+            [&](const Job&, const Reply& reply) {
+              const auto& [index, test_case] = *answered++;
+              costs[index] =
+                  1 + (input_elements(plan.signature(), test_case) / kElementsLikeAnotherFile);
+              for (const Sample& sample : burst_in(reply).samples) {
+                (sample.outcome.failure ? failed : passed).insert(index);
+                for (const Feature feature : sample.features) files_with[feature].push_back(index);
+              }
+              return true;
+            });
+    for (auto& [feature, holders] : files_with) {
+      if (is_worth_a_file(feature)) demands.push_back(std::move(holders));
+    }
+  }
+  const std::vector<int> kept = greedy_cover(demands, costs);
+  std::vector<std::filesystem::path> needless;
+  for (const int index : passed) {
+    if (!failed.contains(index) && !holds(kept, index)) needless.push_back(files[index].path);
+  }
+  return needless;
+}
+
+}  // namespace rankcheck

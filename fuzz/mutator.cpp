@@ -1,0 +1,197 @@
+#include "fuzz/mutator.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <optional>
+#include <vector>
+#include "harness/case/edit.h"
+#include "harness/case/shape.h"
+#include "harness/search/generator.h"
+
+namespace rankcheck {
+namespace {
+
+constexpr int kAttempts = 16;
+
+struct Material {
+  const Space& space;
+  const Case& donor;
+  Random& random;
+
+  template <typename Range>
+  auto& any_of(Range& range) const {
+    return *std::next(range.begin(), static_cast<std::ptrdiff_t>(random.below(range.size())));
+  }
+
+  // Thresholds lie next to the present size, at multiples of it, and round powers of two.
+  [[nodiscard]] std::int64_t resized(std::int64_t size, std::int64_t low, std::int64_t high) const {
+    const auto width = static_cast<std::uint64_t>(high - low + 1);
+    const std::int64_t power = std::int64_t{1}
+                               << random.below(std::bit_width(static_cast<std::uint64_t>(high)));
+    const std::array<std::int64_t, 8> sizes{
+        size - 1,
+        size + 1,
+        size / 2,
+        size * 2,
+        power,
+        power + 1,
+        low + static_cast<std::int64_t>(random.below(std::min<std::uint64_t>(width, 4))),
+        low + static_cast<std::int64_t>(random.below(width))};
+    return std::clamp(any_of(sizes), low, high);
+  }
+
+  [[nodiscard]] int resized_rows(int rows) const {
+    return nearest(space.rows,
+                   static_cast<int>(resized(rows, space.rows.front(), space.rows.back())));
+  }
+};
+
+using Change = void (*)(Case&, const Material&);
+
+void take_dtype(Case& test_case, const Material& from) {
+  test_case.dtype = from.donor.dtype;
+  test_case.mixed_precision = from.donor.mixed_precision;
+  test_case.autocast = from.donor.autocast;
+}
+
+void take_shards(Case& test_case, const Material& from) {
+  test_case.steps = from.donor.steps;
+  test_case.group_size = from.donor.group_size;
+}
+
+void take_dim(Case& test_case, const Material& from) {
+  if (test_case.dims.empty()) return;
+  auto& [name, size] = from.any_of(test_case.dims);
+  size = from.donor.dims.at(name);
+}
+
+void take_option(Case& test_case, const Material& from) {
+  if (test_case.options.empty()) return;
+  auto& [name, value] = from.any_of(test_case.options);
+  value = from.donor.options.at(name);
+}
+
+void take_layouts(Case& test_case, const Material& from) {
+  for (auto& [name, values] : test_case.inputs) values.layout = from.donor.inputs.at(name).layout;
+  test_case.upstream_layout = from.donor.upstream_layout;
+}
+
+void take_recipes(Case& test_case, const Material& from) {
+  for (auto& [name, values] : test_case.inputs) values.recipe = from.donor.inputs.at(name).recipe;
+}
+
+void take_schedule(Case& test_case, const Material& from) {
+  test_case.schedule = from.donor.schedule;
+}
+
+void change_dtype(Case& test_case, const Material& from) {
+  set_dtype(test_case, from.any_of(from.space.dtypes));
+}
+
+void change_world(Case& test_case, const Material& from) {
+  const int ranks = from.any_of(from.space.world_sizes);
+  // In the middle, so that the first and the last rank keep what is special about them.
+  for (Step& step : test_case.steps) {
+    while (std::ssize(step.rows) != ranks) {
+      const auto middle = step.rows.begin() + (std::ssize(step.rows) / 2);
+      if (std::ssize(step.rows) > ranks) {
+        step.rows.erase(middle);
+      } else {
+        step.rows.insert(middle, int{from.any_of(step.rows)});
+      }
+    }
+  }
+  if (test_case.group_size > 0 && ranks % test_case.group_size != 0) test_case.group_size = 0;
+}
+
+void change_groups(Case& test_case, const Material& from) {
+  test_case.group_size = static_cast<int>(from.random.below(test_case.world_size() + 1));
+}
+
+void change_one_shard(Case& test_case, const Material& from) {
+  int& rows = from.any_of(from.any_of(test_case.steps).rows);
+  rows = from.space.empty && from.random.below(4) == 0 ? 0 : from.resized_rows(rows);
+}
+
+void change_equal_shards(Case& test_case, const Material& from) {
+  const int before = from.any_of(from.any_of(test_case.steps).rows);
+  const int after = from.resized_rows(before);
+  for (Step& step : test_case.steps) std::ranges::replace(step.rows, before, after);
+}
+
+void swap_ranks(Case& test_case, const Material& from) {
+  std::vector<int>& rows = from.any_of(test_case.steps).rows;
+  std::swap(from.any_of(rows), from.any_of(rows));
+}
+
+void change_steps(Case& test_case, const Material& from) {
+  std::vector<Step>& steps = test_case.steps;
+  const auto step = steps.begin() + static_cast<std::ptrdiff_t>(from.random.below(steps.size()));
+  const std::uint64_t how = from.random.below(3);
+  if (how == 0) steps.insert(step, Step(*step));
+  if (how == 1 && steps.size() > 1) steps.erase(step);
+  if (how == 2 && from.space.signature.is_layer()) step->eval = !step->eval;
+}
+
+void change_dim(Case& test_case, const Material& from) {
+  if (test_case.dims.empty()) return;
+  auto& [name, size] = from.any_of(test_case.dims);
+  const Domain& domain = from.space.dims.at(name);
+  size = domain.listed.empty() ? from.resized(size, static_cast<std::int64_t>(domain.low),
+                                              static_cast<std::int64_t>(domain.high))
+                               : std::get<std::int64_t>(from.any_of(domain.listed));
+}
+
+constexpr std::array<Change, 7> kTakings{take_dtype,   take_shards,  take_dim,     take_option,
+                                         take_layouts, take_recipes, take_schedule};
+// The sizes have the most values, and so come up the most.
+constexpr std::array<Change, 11> kChanges{change_dtype,        change_world,     change_world,
+                                          change_groups,       change_one_shard, change_one_shard,
+                                          change_equal_shards, swap_ranks,       change_steps,
+                                          change_dim,          change_dim};
+
+// Always with new values: a case that is run again shows nothing new.
+std::optional<Case> finished(const Space& space, Case changed, const Case& before, Random& random) {
+  number_rows(changed);
+  if (changed == before || !space.contains(changed) || is_needlessly_large(space, changed))
+    return std::nullopt;
+  for (auto& [name, values] : changed.inputs) {
+    if (values.recipe == Recipe::listed) values = {.layout = values.layout};
+  }
+  changed.seed = static_cast<std::uint32_t>(random.next());
+  return changed;
+}
+
+}  // namespace
+
+Case mutate_case(const Space& space, const Case& test_case, Random& random) {
+  const Case donor = generate_case(space, random.next(), 0);
+  const Material from{.space = space, .donor = donor, .random = random};
+  // Some cases are wholly new, so that the search never does much worse than a blind one.
+  constexpr int kOneNewIn = 8;
+  for (int attempt = 0; attempt < kAttempts && (attempt > 0 || random.below(kOneNewIn) > 0);
+       ++attempt) {
+    Case changed = test_case;
+    do {
+      (random.below(3) == 0 ? from.any_of(kTakings) : from.any_of(kChanges))(changed, from);
+    } while (random.below(4) == 0);
+    if (const auto result = finished(space, changed, test_case, random)) return *result;
+  }
+  return donor;
+}
+
+Case cross_cases(const Space& space, const Case& test_case, const Case& other, Random& random) {
+  const Material from{.space = space, .donor = other, .random = random};
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    Case changed = test_case;
+    do {
+      from.any_of(kTakings)(changed, from);
+    } while (random.below(2) == 0);
+    if (const auto result = finished(space, changed, test_case, random)) return *result;
+  }
+  return mutate_case(space, test_case, random);
+}
+
+}  // namespace rankcheck

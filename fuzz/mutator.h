@@ -1,0 +1,16 @@
+#pragma once
+
+#include "harness/case/random.h"
+#include "harness/case/space.h"
+
+namespace rankcheck {
+
+// Both return a case of the space.
+
+// Changes one or a few aspects: a size, a dtype, a layout, a step.
+Case mutate_case(const Space& space, const Case& test_case, Random& random);
+
+// Takes some aspects from each.
+Case cross_cases(const Space& space, const Case& test_case, const Case& other, Random& random);
+
+}  // namespace rankcheck

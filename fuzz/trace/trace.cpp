@@ -1,0 +1,80 @@
+#include "fuzz/trace/trace.h"
+
+#include <string_view>
+#include <utility>
+#include "harness/case/random.h"
+#include "harness/mutation/inject/site.h"
+#include "harness/taps/instrument.h"
+#include "harness/world/rank_context.h"
+
+namespace rankcheck {
+namespace {
+
+// Set while a traced rank is being played on the thread.
+thread_local Trace::Hashes* blocks = nullptr;
+
+class RankTracer final : public RankInstrument {
+ public:
+  RankTracer(Trace::Hashes& places, Trace::Hashes& events) : places_(places), events_(events) {
+    blocks = &places;
+  }
+  ~RankTracer() override { blocks = nullptr; }
+  RankTracer(const RankTracer&) = delete;
+  RankTracer& operator=(const RankTracer&) = delete;
+
+  void on_op(TappedOp& op) override {
+    RankHost* host = RankContext::current().host;
+    const std::uint64_t place = Random(host != nullptr ? host->code_point() : 0)
+                                    .at(std::hash<std::string_view>()(name_of(op)))
+                                    .at(in_backward() ? 1 : 0)
+                                    .next();
+    places_.insert(place);
+    events_.insert(Random(std::exchange(previous_, place)).at(place).next());
+    op.run();
+  }
+
+  std::shared_ptr<Request> post(Call call, Transport& transport) override {
+    for (const at::Tensor& sent : call.inputs) {
+      events_.insert(Random(previous_)
+                         .at(static_cast<std::uint64_t>(sent.scalar_type()))
+                         .at(sent.is_contiguous() ? 1 : 0)
+                         .at(sent.numel() == 0 ? 1 : 0)
+                         .next());
+    }
+    return transport.post(std::move(call));
+  }
+
+ private:
+  Trace::Hashes& places_;
+  Trace::Hashes& events_;
+  std::uint64_t previous_ = 0;
+};
+
+class Tracer final : public Instrument {
+ public:
+  Tracer(Trace::Hashes& places, Trace::Hashes& events) : places_(places), events_(events) {}
+
+  std::unique_ptr<RankInstrument> attach() override {
+    return std::make_unique<RankTracer>(places_, events_);
+  }
+
+ private:
+  Trace::Hashes& places_;
+  Trace::Hashes& events_;
+};
+
+}  // namespace
+
+Trace::Trace() : instrument_(std::make_shared<Tracer>(places_, events_)) {}
+
+// The compiler calls this in every block. The set's own code may be an instrumented copy.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" void __sanitizer_cov_trace_pc() {
+  Trace::Hashes* const traced = blocks;
+  if (traced == nullptr) return;
+  blocks = nullptr;
+  traced->insert(reinterpret_cast<std::uintptr_t>(__builtin_return_address(0)));
+  blocks = traced;
+}
+
+}  // namespace rankcheck

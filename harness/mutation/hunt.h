@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+#include "harness/case/plan.h"
+#include "harness/mutation/mutant.h"
+#include "harness/oracle/outcome.h"
+#include "rankcheck/check.h"
+#include "rankcheck/mutation.h"
+
+namespace rankcheck {
+
+// What became of one mutant.
+struct Fate {
+  MutantResult result;
+  int killer = -1;  // The index of the check's case that killed it.
+};
+
+// The trials of one mutant, in a worker. A mutant may crash or spin, so before each run `may_die`
+// is told what that would mean.
+class Hunt {
+ public:
+  Hunt(const Plan& plan, const Settings& settings, const Mutant& mutant,
+       std::function<void(const Fate&)> may_die);
+
+  // Tries the check's cases, `first` before the others. If none kills, tries a wider sample.
+  Fate run(const std::vector<int>& first);
+
+  // Whether the check's case of this index kills it.
+  bool is_killed_by(int index);
+
+  // The mutant has left something behind, as in a global cache, that breaks the subject itself.
+  [[nodiscard]] bool has_tainted_worker() const { return tainted_; }
+
+ private:
+  bool kills(const Case& test_case, const Question& question);
+  bool kills_and_counts(const Case& test_case, const Question& question);
+  bool holds_unmutated(const Case& test_case);
+  void try_wider_sample();
+  void advise(Case killer, const Space& wide);
+  void profile(Case& killer, const Space& space, const Question& question);
+  void try_fixed_test();
+
+  const Plan& plan_;
+  const Settings& settings_;
+  Injection injection_;
+  std::function<void(const Fate&)> may_die_;
+  Fate fate_;
+  Outcome latest_;
+  bool tainted_ = false;
+};
+
+// The cases that find a subject's sites. They do not depend on the seed, so neither do mutants'
+// ids.
+std::vector<Case> survey_cases(const Plan& plan);
+
+}  // namespace rankcheck

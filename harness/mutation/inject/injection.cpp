@@ -1,0 +1,133 @@
+#include <algorithm>
+
+#include "harness/mutation/inject/belief_operators.h"
+#include "harness/mutation/inject/call_operators.h"
+#include "harness/mutation/inject/op_operators.h"
+#include "harness/mutation/inject/site.h"
+#include "harness/mutation/mutant.h"
+#include "harness/world/rank_context.h"
+#include "harness/world/tensors.h"
+
+namespace rankcheck {
+namespace {
+
+class OpMutator final : public RankInstrument {
+ public:
+  OpMutator(const Mutant& mutant, const OpOperator& applied, bool& took_effect)
+      : mutant_(mutant), operator_(applied), took_effect_(took_effect) {}
+
+  void on_op(TappedOp& op) override {
+    if (name_of(op) != mutant_.op || sites_.find(op).value_or(Site()).key != mutant_.site) {
+      op.run();
+      return;
+    }
+    if (operator_.change_arguments &&
+        operator_.change_arguments(arguments_of(op, op.arguments()))) {
+      took_effect_ = true;
+    }
+    std::vector<c10::IValue> values(op.arguments().begin(), op.arguments().end());
+    const OpArguments arguments = arguments_of(op, values);
+    op.run();
+    c10::IValue* result = changeable_result(op, arguments);
+    if (result == nullptr || !operator_.change_result) return;
+    const at::Tensor changed = operator_.change_result(arguments, result->toTensor());
+    if (!changed.defined()) return;
+    took_effect_ = true;
+    *result = arguments.schema.is_mutable() ? result->toTensor().copy_(changed) : changed;
+  }
+
+ private:
+  const Mutant& mutant_;
+  const OpOperator& operator_;
+  bool& took_effect_;
+  SiteFinder sites_{false};
+};
+
+class CallMutator final : public RankInstrument {
+ public:
+  CallMutator(const Mutant& mutant, const CallOperator& applied, bool& took_effect)
+      : mutant_(mutant), operator_(applied), took_effect_(took_effect) {}
+
+  void on_op(TappedOp& op) override {
+    site_ = is_collective(op) ? sites_.find(op) : std::nullopt;
+    op.run();
+    if (site_) sites_.remember(*site_);
+    site_.reset();
+  }
+
+  std::shared_ptr<Request> post(Call call, Transport& transport) override {
+    std::optional<ChangedCall> changed;
+    if (site_) {
+      const PlainOps plain;
+      if (site_->key == mutant_.site) changed = operator_.change(call, history_);
+      history_.add(call);
+    }
+    if (!changed) return transport.post(std::move(call));
+    took_effect_ = true;
+    return post_changed(std::move(*changed), transport);
+  }
+
+ private:
+  const Mutant& mutant_;
+  const CallOperator& operator_;
+  bool& took_effect_;
+  SiteFinder sites_{false};
+  std::optional<Site> site_;  // Of the collective that is being made.
+  CallHistory history_;
+};
+
+class BeliefMutator final : public RankInstrument {
+ public:
+  BeliefMutator(const Mutant& /*mutant*/, const BeliefOperator& applied, bool& took_effect)
+      : operator_(applied), took_effect_(took_effect) {}
+
+  void on_op(TappedOp& op) override { op.run(); }
+
+  Belief belief() override {
+    const RankContext& context = RankContext::current();
+    if (operator_.last_rank_only && context.rank != context.world_size - 1) return Belief::truth;
+    took_effect_ = took_effect_ || context.world_size > 1;
+    return operator_.belief;
+  }
+
+ private:
+  const BeliefOperator& operator_;
+  bool& took_effect_;
+};
+
+template <typename Mutator, typename Operator>
+class Mutating final : public Instrument {
+ public:
+  Mutating(Mutant mutant, const Operator& applied, bool& took_effect)
+      : mutant_(std::move(mutant)), operator_(applied), took_effect_(took_effect) {}
+
+  std::unique_ptr<RankInstrument> attach() override {
+    return std::make_unique<Mutator>(mutant_, operator_, took_effect_);
+  }
+
+ private:
+  Mutant mutant_;
+  const Operator& operator_;
+  bool& took_effect_;
+};
+
+}  // namespace
+
+Injection::Injection(const Mutant& mutant) {
+  const auto look_among = [&]<typename Mutator>(const auto& operators) {
+    for (const auto& each : operators) {
+      if (each.name != mutant.operator_name) continue;
+      instrument_ = std::make_shared<Mutating<Mutator, std::remove_cvref_t<decltype(each)>>>(
+          mutant, each, *took_effect_);
+    }
+  };
+  look_among.operator()<OpMutator>(op_operators());
+  look_among.operator()<CallMutator>(call_operators());
+  look_among.operator()<BeliefMutator>(kBeliefOperators);
+}
+
+bool Injection::took_effect() {
+  return std::exchange(*took_effect_, false);
+}
+
+}  // namespace rankcheck

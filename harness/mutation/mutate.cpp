@@ -1,0 +1,233 @@
+#include "harness/mutation/mutate.h"
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <vector>
+#include "harness/case/file.h"
+#include "harness/mutation/fixed_test.h"
+#include "harness/mutation/hunt.h"
+#include "harness/runner/check.h"
+#include "harness/runner/ledger.h"
+#include "harness/runner/pool.h"
+#include "harness/search/cover.h"
+#include "harness/search/generator.h"
+#include "harness/serial.h"
+#include "harness/text.h"
+
+namespace rankcheck {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Mutant, id, operator_name, location, place, op, site)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MutantResult, id, operator_name, location, place, status, cases,
+                                   cases_changed, properties, needs, advice, killed_by_fixed_test)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fate, result, killer)
+
+namespace {
+
+void leave_note(const Json& note) {
+  Pulse::current()->leave_note(Json::to_cbor(note));
+}
+
+// Which of some cases kill a mutant. Those after one that kills the worker count as not killing.
+std::vector<int> killers_among(Hunt& hunt, const std::vector<int>& cases, bool all) {
+  std::vector<int> killers;
+  for (const int index : cases) {
+    killers.push_back(index);
+    leave_note(killers);
+    if (!hunt.is_killed_by(index)) killers.pop_back();
+    if (!all && !killers.empty()) break;
+  }
+  return killers;
+}
+
+Reply serve_request(const Plan& plan, const Settings& settings, const Json& request) {
+  if (!request.contains("mutant")) {
+    return {.answer = {{"mutants", survey_mutants(plan, survey_cases(plan))},
+                       {"fixed_test_holds", passes_fixed_test(plan)}}};
+  }
+  Hunt hunt(plan, settings, request["mutant"].get<Mutant>(), leave_note);
+  const auto cases = request["cases"].get<std::vector<int>>();
+  const Json answer = request.contains("all") ? Json(killers_among(hunt, cases, request["all"]))
+                                              : Json(hunt.run(cases));
+  return {.answer = answer, .retires = hunt.has_tainted_worker()};
+}
+
+class Mutation {
+ public:
+  Mutation(const Plan& plan, const Settings& settings, const Progress& progress,
+           MutationResult& result)
+      : settings_(settings),
+        progress_(progress),
+        result_(result),
+        pool_(plan, settings,
+              [&](const Json& request) { return serve_request(plan, settings, request); }) {}
+
+  void survey(const std::string& only) {
+    progress_("finding the sites", 0);
+    const Json answer = answer_of(pool_.run({.kind = Job::Kind::batch}));
+    int index = 0;
+    for (const Json& mutant : answer["mutants"]) {
+      if (glob_matches(only, mutant["id"]) && settings_.shard.has(index++))
+        mutants_.push_back(mutant.get<Mutant>());
+    }
+    result_.fixed_test_holds = answer["fixed_test_holds"];
+    result_.untried = static_cast<int>(mutants_.size());
+  }
+
+  // In waves that double, each of which first tries the killers of those before it. So the result
+  // is the same for any number of workers.
+  void hunt() {
+    for (std::size_t first = 0; first < mutants_.size(); first = (2 * first) + 1) {
+      std::vector<std::size_t> wave(std::min(first + 1, mutants_.size() - first));
+      std::iota(wave.begin(), wave.end(), first);
+      ask_about(wave, {{"cases", killers_by_success()}}, [&](std::size_t, const Json& answer) {
+        const auto fate = answer.get<Fate>();
+        result_.mutants.push_back(fate.result);
+        killer_of_.push_back(fate.killer);
+        --result_.untried;
+        progress_("",
+                  static_cast<double>(killer_of_.size()) / static_cast<double>(mutants_.size()));
+      });
+    }
+  }
+
+  // Covers the mutants that were hardest to kill, tries that cover on the rest, and adds those that
+  // it misses to the hard ones.
+  std::vector<int> fewest_killers() {
+    progress_("choosing the fewest killers", 1);
+    const std::vector<int> killers = killers_by_success();
+    std::vector<std::size_t> hard;
+    hard.reserve(killers.size());
+    for (const int killer : killers)
+      hard.push_back(std::ranges::find(killer_of_, killer) - killer_of_.begin());
+    std::vector<std::vector<int>> known(killer_of_.size());
+    for (std::size_t mutant = 0; mutant < known.size(); ++mutant)
+      known[mutant] = {killer_of_[mutant]};
+    const auto learn = [&](std::size_t mutant, const Json& answer) {
+      known[mutant].insert(known[mutant].end(), answer.begin(), answer.end());
+    };
+    Demands demands;
+    std::vector<int> cover;
+    while (!hard.empty()) {
+      ask_about(hard, {{"cases", killers}, {"all", true}}, learn);
+      for (const std::size_t mutant : hard) demands.push_back(known[mutant]);
+      cover = smallest_cover(demands);
+      ask_about(missed_by(cover, known), {{"cases", cover}, {"all", false}}, learn);
+      hard = missed_by(cover, known);
+    }
+    return cover;
+  }
+
+ private:
+  static Json answer_of(const Reply& reply) {
+    rethrow_problem(reply);
+    if (reply.answer.is_null()) {
+      throw UsageError("it cannot be mutated, since it fails outside the chosen ranges. " +
+                       reply.outcome.failure->message);
+    }
+    return reply.answer;
+  }
+
+  void ask_about(const std::vector<std::size_t>& mutants, Json request,
+                 const std::function<void(std::size_t, const Json&)>& take) {
+    auto asked = mutants.begin();
+    auto answered = mutants.begin();
+    const auto next = [&]() -> std::optional<Job> {
+      if (asked == mutants.end() ||
+          (settings_.time && Pulse::Clock::now() - started_ > *settings_.time))
+        return std::nullopt;
+      request["mutant"] = mutants_[*asked++];
+      return Job{.kind = Job::Kind::batch, .request = request};
+    };
+    pool_.run_in_order(next, [&](const Job&, const Reply& reply) {
+      take(*answered++, answer_of(reply));
+      return true;
+    });
+  }
+
+  [[nodiscard]] std::vector<int> killers_by_success() const {
+    std::map<int, int> kills;
+    for (const int killer : killer_of_) ++kills[killer];
+    kills.erase(-1);
+    std::vector<int> killers;
+    killers.reserve(kills.size());
+    for (const auto& [killer, count] : kills) killers.push_back(killer);
+    std::ranges::stable_sort(killers, std::greater(), [&](int killer) { return kills[killer]; });
+    return killers;
+  }
+
+  [[nodiscard]] std::vector<std::size_t> missed_by(
+      const std::vector<int>& cover, const std::vector<std::vector<int>>& known) const {
+    std::vector<std::size_t> missed;
+    for (std::size_t mutant = 0; mutant < known.size(); ++mutant) {
+      if (killer_of_[mutant] >= 0 &&
+          std::ranges::find_first_of(known[mutant], cover) == known[mutant].end())
+        missed.push_back(mutant);
+    }
+    return missed;
+  }
+
+  const Settings& settings_;
+  const Progress& progress_;
+  MutationResult& result_;
+  Pool pool_;
+  Pulse::Clock::time_point started_ = Pulse::Clock::now();
+  std::vector<Mutant> mutants_;
+  std::vector<int> killer_of_;
+};
+
+void give_verdict(SubjectResult& result, const MutateSettings& mutating) {
+  const MutationResult& mutation = *result.mutation;
+  const std::optional<double> score = mutation.score();
+  if (!score) {
+    result.verdict = Verdict::inconclusive;
+    result.reason = mutation.untried > 0 ? "No mutant was judged in the time."
+                                         : "It has no mutant that changes its results.";
+  } else if (*score < mutating.min_score) {
+    result.verdict = Verdict::fail;
+    result.reason = fmt::format("The check misses {}.",
+                                counted(mutation.count(MutantStatus::survived), "mutant"));
+    if (mutating.min_score < 1)
+      result.reason += fmt::format(" The score is below {:g}%.", 100 * mutating.min_score);
+  }
+}
+
+}  // namespace
+
+SubjectResult mutate_plan(const Plan& plan, Settings settings, const MutateSettings& mutating,
+                          const Progress& progress) {
+  const auto started = Pulse::Clock::now();
+  Settings whole = settings;
+  whole.shard = {};
+  whole.time.reset();
+  Ledger ledger(plan, settings);
+  SubjectResult& result = ledger.result = check_plan(plan, whole, progress);
+  if (result.verdict != Verdict::pass) {
+    result.notes.insert("it is not mutated, since it does not pass as it is");
+    return result;
+  }
+  // No run of a mutant that ends takes as long as the whole check.
+  settings.timeout = std::min(settings.timeout, Seconds(2 + result.seconds));
+  if (settings.time) *settings.time -= Seconds(result.seconds);
+  Mutation mutation(plan, settings, progress, result.mutation.emplace());
+  ledger.unless_stopped([&] {
+    mutation.survey(mutating.only);
+    mutation.hunt();
+    if (mutating.killers.empty()) return;
+    for (const int index : mutation.fewest_killers()) {
+      result.mutation->killers.push_back(
+          save_case_file(subject_folder(mutating.killers, plan.subject.name),
+                         {.test_case = generate_case(plan.space, settings.seed, index),
+                          .subject = plan.subject.name,
+                          .target = plan.subject.target}));
+    }
+  });
+  result.seconds = Seconds(Pulse::Clock::now() - started).count();
+  if (!ledger.has_error()) give_verdict(result, mutating);
+  return result;
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include "harness/case/plan.h"
+#include "harness/runner/progress.h"
+#include "rankcheck/check.h"
+
+namespace rankcheck {
+
+struct MutateSettings {
+  std::string only = "*";  // A glob over ids.
+  double min_score = 1;
+  std::filesystem::path killers;  // The folder for the regression corpus. Empty keeps none.
+};
+
+// Checks the subject, and if it passes, finds out which of its mutants that check kills.
+SubjectResult mutate_plan(const Plan& plan, Settings settings, const MutateSettings& mutating,
+                          const Progress& progress);
+
+}  // namespace rankcheck

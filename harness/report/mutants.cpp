@@ -1,0 +1,161 @@
+#include "harness/report/mutants.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <set>
+#include <span>
+#include <sstream>
+#include "harness/oracle/property.h"
+#include "harness/text.h"
+
+namespace rankcheck {
+namespace {
+
+using Counts = std::map<std::string, std::map<std::string, int>>;  // By operator, then column.
+
+Table table_of(const Counts& counts, const std::vector<std::string>& columns) {
+  Table table{{"operator"}};
+  table.front().insert(table.front().end(), columns.begin(), columns.end());
+  std::map<std::string, int> totals;
+  const auto add_row = [&](const std::string& name, const std::map<std::string, int>& row) {
+    table.push_back({name});
+    for (const std::string& column : columns)
+      table.back().push_back(row.contains(column) ? std::to_string(row.at(column)) : ".");
+  };
+  for (const auto& [name, row] : counts) {
+    add_row(name, row);
+    for (const auto& [column, count] : row) totals[column] += count;
+  }
+  add_row("all", totals);
+  return table;
+}
+
+struct Source {
+  std::string name;
+  Json location;
+};
+
+Json position(int line, int column) {
+  return {{"line", line}, {"column", std::max(column, 1)}};
+}
+
+// A mutant with no readable source gets a line in a listing of its subject's sites.
+Source place_in(Json& files, const Json& subject, const Json& mutant) {
+  const Json& place = mutant["place"];
+  const std::string path = place.is_null() ? "" : place["file"].get<std::string>();
+  if (std::ifstream stream(path); stream && std::filesystem::is_regular_file(path)) {
+    if (!files.contains(path)) {
+      files[path] = {{"language", path.ends_with(".py") ? "python" : "cpp"},
+                     {"source", (std::ostringstream() << stream.rdbuf()).str()}};
+    }
+    const int line = place["line"];
+    return {.name = path,
+            .location = {{"start", position(line, place["column"])},
+                         {"end", place["end_line"] == 0
+                                     ? position(line + 1, 1)
+                                     : position(place["end_line"], place["end_column"])}}};
+  }
+  const std::string name = fmt::format("sites of {}", subject.value("name", ""));
+  if (!files.contains(name)) files[name] = {{"language", "text"}, {"source", ""}};
+  auto& listing = files[name]["source"].get_ref<std::string&>();
+  const std::string site = mutant["location"];
+  if (!listing.ends_with(site + "\n")) listing += site + "\n";
+  const auto line = static_cast<int>(std::ranges::count(listing, '\n'));
+  return {.name = name,
+          .location = {{"start", position(line, 1)},
+                       {"end", position(line, static_cast<int>(site.size()) + 1)}}};
+}
+
+}  // namespace
+
+std::string name_of(MutantStatus status) {
+  constexpr std::array kNames{"killed", "survived", "equivalent"};
+  return kNames.at(static_cast<std::size_t>(status));
+}
+
+std::string describe(const MutationResult& mutation) {
+  constexpr std::size_t kMostShown = 8;
+  std::string text = fmt::format(
+      "{}: {} killed, {} survived, {} equivalent", counted(std::ssize(mutation.mutants), "mutant"),
+      mutation.count(MutantStatus::killed), mutation.count(MutantStatus::survived),
+      mutation.count(MutantStatus::equivalent));
+  if (mutation.untried > 0) text += fmt::format("; {} more not tried", mutation.untried);
+  if (const auto score = mutation.score())
+    text += fmt::format(". Score {:g}%", std::floor(1000 * *score) / 10);
+  text += ".\n";
+  std::map<std::string, std::vector<std::string>> survivors;
+  for (const MutantResult& mutant : mutation.mutants) {
+    if (mutant.status == MutantStatus::survived) survivors[mutant.advice].push_back(mutant.id);
+  }
+  for (const auto& [advice, ids] : survivors) {
+    text += fmt::format("{} survived; {}:\n", ids.size(), advice);
+    for (const std::string& id : std::span(ids).first(std::min(ids.size(), kMostShown)))
+      text += "  " + id + "\n";
+    if (ids.size() > kMostShown)
+      text += fmt::format("  and {} more, which --json lists\n", ids.size() - kMostShown);
+  }
+  if (mutation.killers.empty()) return text;
+  return text + fmt::format("The fewest cases that kill them ({}) are in {}\n",
+                            mutation.killers.size(),
+                            std::filesystem::path(mutation.killers.front()).parent_path().string());
+}
+
+std::vector<TitledTable> kill_matrices(const Json& report) {
+  const std::string fixed_test = "fixed test kills";
+  Counts fates;
+  Counts properties;
+  Counts needs;
+  std::set<std::string> all_needs;
+  for (const Json& subject : report["subjects"]) {
+    for (const Json& mutant : subject.value("mutants", Json::array())) {
+      const std::string name = mutant["operator"];
+      ++fates[name][mutant["status"]];
+      if (mutant["killed_by_fixed_test"] == true) ++fates[name][fixed_test];
+      if (mutant["status"] != "killed") continue;
+      for (const Json& property : mutant["properties"]) ++properties[name][property];
+      for (const Json& need : mutant["needs"])
+        ++needs[name][*all_needs.insert(need.get<std::string>()).first];
+    }
+  }
+  if (fates.empty()) return {};
+  return {{"Mutants", table_of(fates, {"killed", "survived", "equivalent", fixed_test})},
+          {"Properties that fail on the killing case", table_of(properties, property_names())},
+          {"What the killing case needed", table_of(needs, {all_needs.begin(), all_needs.end()})}};
+}
+
+Json stryker_report(const Json& report) {
+  static const std::map<std::string, std::string> statuses{
+      {"killed", "Killed"}, {"survived", "Survived"}, {"equivalent", "Ignored"}};
+  Json files = Json::object();
+  for (const Json& subject : report["subjects"]) {
+    for (const Json& mutant : subject.value("mutants", Json::array())) {
+      const Source source = place_in(files, subject, mutant);
+      const std::string status = mutant["status"];
+      const std::string reason =
+          status == "killed"
+              ? fmt::format("{}",
+                            fmt::join(mutant["properties"].get<std::vector<std::string>>(), ", "))
+          : status == "survived" ? mutant.value("advice", "")
+                                 : fmt::format("equivalent on {} cases", mutant.value("cases", 0));
+      files[source.name]["mutants"].push_back(
+          {{"id", subject.value("name", "") + "::" + mutant.value("id", "")},
+           {"mutatorName", mutant["operator"]},
+           {"description", mutant["location"]},
+           {"location", source.location},
+           {"status", statuses.at(status)},
+           {"statusReason", reason},
+           {"testsCompleted", mutant["cases"]}});
+    }
+  }
+  return {{"schemaVersion", "2"},
+          {"thresholds", {{"high", 100}, {"low", 90}}},
+          {"framework", {{"name", "rankcheck"}, {"version", RANKCHECK_VERSION}}},
+          {"files", files}};
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include "harness/failure.h"
+#include "rankcheck/case.h"
+
+namespace rankcheck {
+
+// What tells one fault from another.
+
+// All that a failure shows by itself, without the sizes of its case.
+std::string signature_of(const Failure& failure);
+
+// Whether `larger` has everything unusual that `smaller` has: as many ranks, uneven shards, a dtype
+// as low, and so on. Sizes that are all tiny count as equal.
+bool has_traits_of(const Case& larger, const Case& smaller);
+
+// Of two shrunk findings. With one signature, they differ only if each needs what the other does
+// not.
+bool is_same_fault(const std::string& signature, const Case& smallest,
+                   const std::string& other_signature, const Case& other_smallest);
+
+}  // namespace rankcheck

@@ -1,0 +1,307 @@
+"""Writes a script that shows a finding on Gloo, with PyTorch alone."""
+
+from __future__ import annotations
+
+import json
+import os
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from rankcheck._binding import Parameters
+from rankcheck._excerpt import Excerpt, NoSource
+
+if TYPE_CHECKING:
+    from rankcheck._implementation import Implementation
+
+_Json = dict[str, Any]
+_FRAME = """\
+# {title}
+# Run it with python. It fails for as long as the fault is there.
+
+from __future__ import annotations
+
+import datetime
+import os
+import tempfile
+
+import torch
+
+{excerpt}
+
+SUBJECT = {subject}
+WORLD_SIZE = {world_size}
+
+
+def named_terms(result):
+    if isinstance(result, (tuple, list)):
+        names = getattr(result, "_fields", [f"loss[{{i}}]" for i in range(len(result))])
+        result = dict(zip(names, result))
+    terms = result if hasattr(result, "items") else {{"loss": result}}
+    return {{name: torch.as_tensor(term) for name, term in terms.items() if term is not None}}
+
+
+def mean_over_ranks(tensor):
+    total = tensor.detach().double().contiguous().clone()
+    torch.distributed.all_reduce(total)
+    return total / WORLD_SIZE
+
+
+def gradient_of(leaf):
+    return (torch.zeros_like(leaf) if leaf.grad is None else leaf.grad).double()
+
+
+def reproduce(rank, store):
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(WORLD_SIZE))
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+    torch.distributed.init_process_group(
+        "gloo", f"file://{{store}}", datetime.timedelta(seconds=20), WORLD_SIZE, rank
+    )
+{body}
+    torch.distributed.barrier()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        torch.multiprocessing.spawn(reproduce, (folder + "/store",), WORLD_SIZE)
+"""
+
+
+def write(implementation: Implementation, reproduction: str) -> str:
+    """Empty if the subject or the failure cannot be written out."""
+    try:
+        return _Script(implementation, json.loads(reproduction)).text()
+    except NoSource:
+        return ""
+
+
+def _literal(tensor: _Json, dtype: str = "") -> str:
+    values = torch.tensor(tensor["data"], dtype=torch.float64).reshape(tensor["shape"])
+    listed = (values.long() if dtype == "int64" else values).tolist()
+    text = f"torch.tensor({listed}, dtype=torch.{dtype or tensor['dtype']})"
+    return text if values.numel() else f"{text}.reshape({tensor['shape']})"
+
+
+def _own(texts: list[str]) -> str:
+    if len(set(texts)) == 1:
+        return texts[0]
+    return "[\n" + "".join(f"    {each},\n" for each in texts) + "][rank]"
+
+
+def _laid_out(name: str, parts: list[_Json]) -> str:
+    """A copy with the case's strides. It is no leaf, as a network's output is not."""
+    if "broadcast" in parts[0]:
+        return f"{name}[..., :1].expand_as({name})"
+    if "strides" not in parts[0]:
+        return f"{name}.clone()"
+    strides = f"{[each['strides'] for each in parts]}[{'rank' if len(parts) > 1 else 0}]"
+    return f"{name}.new_empty_strided({name}.shape, {strides}).copy_({name})"
+
+
+class _Script:
+    def __init__(self, implementation: Implementation, reproduction: _Json) -> None:
+        self._implementation = implementation
+        self._reproduction = reproduction
+        self._case = reproduction["case"]
+        self._wrong = reproduction.get("wrong", {"kind": "", "step": len(reproduction["steps"])})
+        self._excerpt = Excerpt(Path(os.fsdecode(implementation.declared.place.file)))
+        self._lines: list[str] = []
+        self._values = self._plain_values()
+
+    def text(self) -> str:
+        subject = self._excerpt.expression_for(self._implementation.callable)
+        self._build_models()
+        self._build_subject()
+        for index, step in enumerate(self._reproduction["steps"][: self._wrong["step"] + 1]):
+            if index > 0:
+                self._descend()
+            self._run(step, is_wrong=index == self._wrong["step"])
+        problem = f"{self._wrong['kind']} {self._wrong.get('name', '')}".strip()
+        title = f"{self._implementation.declared.name}: {problem or 'it does not complete'}"
+        return _FRAME.format(
+            title=ascii(title)[1:-1].replace("coding", "coding "),
+            excerpt=self._excerpt.text(),
+            subject=subject,
+            world_size=len(self._case["rows"]),
+            body=textwrap.indent("\n".join(self._lines), "    "),
+        )
+
+    def _plain_values(self) -> dict[str, str]:
+        values = {**self._case["dims"], **self._case.get("options", {})}
+        for name, each in self._implementation.declared.inputs.items():
+            if each.objects:
+                values[name] = each.objects.get(values[name], values[name])
+        values.update(self._implementation.variant)
+        rows = self._case["rows"]
+        facts = {"rank": "rank", "world_size": "WORLD_SIZE", "device": 'torch.device("cpu")'}
+        facts |= {"rows": f"{rows}[rank]", "shards": f"[{rows}[rank]]"}
+        facts["dtype"] = f"torch.{self._case['dtype']}"
+        return facts | {name: self._excerpt.expression_for(each) for name, each in values.items()}
+
+    def _keywords(self, names: Any) -> list[str]:
+        return [f"{name}={self._values[name]}" for name in sorted(names)]
+
+    def _build_models(self) -> None:
+        self._lines.append("modules = torch.nn.ModuleDict()")
+        for seed, (name, each) in enumerate(self._implementation.declared.inputs.items()):
+            if each.factory is None:
+                continue
+            known = [*self._case["dims"], *self._case.get("options", {})]
+            keywords = ", ".join(self._keywords(Parameters("", each.factory).among(known)))
+            factory = self._excerpt.expression_for(each.factory)
+            options = {"broadcast_buffers": False, **each.ddp_options}
+            written = [f"{k}={self._excerpt.expression_for(v)}" for k, v in options.items()]
+            self._values[name] = f"model_{seed}"
+            self._lines += [
+                f"torch.manual_seed({seed})",
+                f"model_{seed} = {factory}({keywords}).to({self._values['dtype']})",
+                f"modules[{name!r}] = model_{seed}",
+                f"if any(each.requires_grad for each in model_{seed}.parameters()):",
+                "    wrapper = torch.nn.parallel.DistributedDataParallel",
+                f"    model_{seed} = wrapper(model_{seed}, {', '.join(written)})",
+            ]
+
+    def _build_subject(self) -> None:
+        implementation = self._implementation
+        layer_arguments = implementation.interface.layer_arguments
+        self._lines.append(f"torch.manual_seed({self._case['seed']})")
+        if not implementation.stateful:
+            self._lines += ["subject, own = SUBJECT, torch.nn.Module()"]
+            return
+        size = self._case.get("group_size")
+        self._values["group"] = f"torch.distributed.new_subgroups({size})[0]" if size else "None"
+        arguments = [self._values[name] for name in layer_arguments]
+        arguments += self._keywords(
+            implementation.variant if layer_arguments else implementation.constructor_names
+        )
+        in_float32 = layer_arguments and self._case.get("mixed_precision")
+        dtype = "torch.float32" if in_float32 else self._values["dtype"]
+        self._lines += [
+            f"subject = SUBJECT({', '.join(arguments)})",
+            "own = subject if isinstance(subject, torch.nn.Module) else torch.nn.Module()",
+            f"own.to({dtype})",
+        ]
+        for name, tensor in self._reproduction["state"].items():
+            self._lines.append(
+                f"own.load_state_dict({{{name!r}: {_literal(tensor)}}}, strict=False)"
+            )
+
+    def _descend(self) -> None:
+        self._lines += [
+            "for parameter in [*own.parameters(), *modules.parameters()]:",
+            f"    parameter.data -= {self._reproduction['learning_rate']}"
+            " * mean_over_ranks(gradient_of(parameter))",
+            "    parameter.grad = None",
+        ]
+
+    def _make_inputs(self, step: _Json) -> None:
+        self._lines += ["", "leaves, inputs = {}, {}"]
+        for name, each in step["inputs"].items():
+            leaf = f"leaves[{name!r}]"
+            parts = [_literal(part, "int64" if each["integer"] else "") for part in each["parts"]]
+            is_copied = each["split"] and not self._reproduction["backward"]
+            self._lines += [
+                f"{leaf} = {_own(parts)}{'.requires_grad_()' if each['grad'] else ''}",
+                f"inputs[{name!r}] = {_laid_out(leaf, each['parts']) if is_copied else leaf}",
+            ]
+            self._values[name] = f"inputs[{name!r}]"
+        self._values["shards"] = f"[{step['rows']}[rank]]"
+
+    def _run(self, step: _Json, *, is_wrong: bool) -> None:
+        implementation = self._implementation
+        self._make_inputs(step)
+        if not set(implementation.call_inputs) <= set(self._values):
+            raise NoSource  # A family's own models live in the engine.
+        arguments = [self._values[name] for name in implementation.call_inputs]
+        call = f"subject({', '.join(arguments + self._keywords(implementation.call_names))})"
+        if implementation.interface.layer_arguments:
+            self._lines.append(f"subject.train({not step['eval']})")
+        if is_wrong and self._wrong["kind"] == "descent":
+            self._check_slope(call)
+            return
+        if autocast := self._case.get("autocast"):
+            self._lines += [
+                f'with torch.autocast("cpu", torch.{autocast}):',
+                f"    result = {call}",
+            ]
+        else:
+            self._lines.append(f"result = {call}")
+        if step["upstream"]:
+            self._lines += [
+                f"upstream = {_own([_literal(each) for each in step['upstream']])}",
+                "if result.requires_grad:",
+                f"    result.backward({_laid_out('upstream', step['upstream'])})",
+            ]
+        else:
+            self._lines.append("loss = sum(named_terms(result).values())")
+            if not self._reproduction["backward"]:
+                self._lines += ["if loss.requires_grad:", "    loss.backward()"]
+        if is_wrong:
+            self._compare(step)
+
+    def _check_slope(self, call: str) -> None:
+        is_plain = len(self._case["rows"]) == 1 and self._case["dtype"] == "float64"
+        if not is_plain or self._reproduction["backward"]:
+            raise NoSource
+        self._lines += [
+            "def loss_of(*tensors):",
+            "    inputs = {name: tensor.clone() for name, tensor in zip(leaves, tensors)}",
+            f"    return sum(named_terms({call}).values())",
+            "torch.autograd.gradcheck(loss_of, tuple(leaves.values()), rtol=1e-4)",
+        ]
+
+    def _compare(self, step: _Json) -> None:
+        kind, name = self._wrong["kind"], self._wrong["name"]
+        if kind == "determinism" and name:
+            self._lines.append(f"torch.testing.assert_close(inputs[{name!r}], leaves[{name!r}])")
+            return
+        if kind == "parameter":
+            self._descend()
+        got, is_by_row = self._got(kind, name, step)
+        factor = self._wrong["factor"]
+        self._lines += [
+            "",
+            "# What a single device gives on the whole batch.",
+            f"expected = {_literal(self._wrong['expected'])}",
+            f"got = {got}" + (f" / {factor}" if factor != 1 else ""),
+        ]
+        if is_by_row:
+            fold = self._wrong["expected"]["shape"][0] // sum(step["rows"])
+            self._lines.append(
+                f"expected = expected.split({[fold * n for n in step['rows']]})[rank]"
+            )
+        if kind == "gradient" and step["inputs"].get(name, {}).get("unit"):
+            self._lines += [
+                "# The rows are normalised, so only the part of a gradient across its row counts.",
+                f"row = leaves[{name!r}].detach().double()",
+                "got -= row * (got * row).sum(-1, True) / row.square().sum(-1, True)",
+            ]
+        rounding = self._wrong["tolerance"]
+        check = f"torch.testing.assert_close(got, expected, rtol=0, atol={rounding:.3g})"
+        rank = self._wrong["rank"]
+        self._lines += [check] if rank is None else [f"if rank == {rank}:", f"    {check}"]
+
+    def _got(self, kind: str, name: str, step: _Json) -> tuple[str, bool]:
+        """An expression for the tensor, and whether each rank holds only its own rows of it."""
+        if kind in ("loss", "term"):
+            term = "loss" if kind == "loss" else f"named_terms(result)[{name!r}]"
+            return f"mean_over_ranks({term}).reshape(())", False
+        if kind == "output":
+            return "result.detach().double()", self._wrong["rank"] is None
+        if kind == "gradient" and name in step["inputs"]:
+            gradient = f"gradient_of(leaves[{name!r}])"
+            is_split = step["inputs"][name]["split"]
+            return (
+                f"{gradient} / WORLD_SIZE" if is_split else f"mean_over_ranks({gradient})",
+                is_split,
+            )
+        in_model = name.split(".")[0] in self._implementation.declared.inputs
+        holder = "modules" if in_model else "own"
+        if kind == "gradient":
+            gradient = f"gradient_of({holder}.get_parameter({name!r}))"
+            return gradient if in_model else f"mean_over_ranks({gradient})", False
+        if kind in ("buffer", "parameter"):
+            return f"{holder}.get_{kind}({name!r}).detach().double()", False
+        raise NoSource
