@@ -1,4 +1,4 @@
-// The arithmetic of clip/local and of its reference in one plain loop, with no ranks and no
+// The arithmetic of plain_clip.cpp and of its reference in one plain loop, with no ranks and no
 // collectives. It prints cases a second. See speed.py.
 
 #include <ATen/ATen.h>
@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include <chrono>
+#include "bench/plain_clip.h"
 
 namespace {
 
@@ -26,14 +27,15 @@ bool case_holds() {
   const at::Tensor images = unit_rows();
   const at::Tensor texts = unit_rows();
   const at::Tensor scale = at::scalar_tensor(10, at::kDouble);
-  const std::array ranks{leaf(images), leaf(texts), leaf(scale)};
-  for (std::int64_t first = 0; first < kTotal; first += kRows) {
-    const auto one_way = [&](const at::Tensor& from, const at::Tensor& to) {
-      const at::Tensor logits = ranks[2] * from.narrow(0, first, kRows).mm(to.t());
-      const at::Tensor labels = (at::arange(kRows) + first) * 1;
-      return at::cross_entropy_loss(logits, labels, {}, at::Reduction::Sum) * (1.0 / kRows);
-    };
-    ((one_way(ranks[0], ranks[1]) + one_way(ranks[1], ranks[0])) / 2).backward();
+  at::Tensor image_gradient = at::zeros_like(images);
+  at::Tensor text_gradient = at::zeros_like(texts);
+  for (std::int64_t rank = 0; rank < kRanks; ++rank) {
+    const auto own = [&](const at::Tensor& all) { return all.narrow(0, rank * kRows, kRows); };
+    const std::array in{leaf(own(images)), leaf(own(texts)), leaf(images), leaf(texts),
+                        leaf(scale)};
+    plain_clip(in[0], in[1], in[2], in[3], in[4], rank).backward();
+    own(image_gradient.add_(in[2].grad())).add_(in[0].grad());
+    own(text_gradient.add_(in[3].grad())).add_(in[1].grad());
   }
   const std::array whole{leaf(images), leaf(texts), leaf(scale)};
   const at::Tensor logits = whole[2] * whole[0].mm(whole[1].t());
@@ -41,7 +43,7 @@ bool case_holds() {
     return at::cross_entropy_loss(rows, at::arange(kTotal) * 1);
   };
   ((cross_entropy(logits) + cross_entropy(logits.t())) / 2).backward();
-  return (ranks[0].grad() / kRanks).allclose(whole[0].grad());
+  return (image_gradient / kRanks).allclose(whole[0].grad());
 }
 
 }  // namespace

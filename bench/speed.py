@@ -15,6 +15,7 @@ from collections.abc import Callable
 from program import ROOT, build, run
 
 EXAMPLE = ROOT / "examples/open_clip_losses.py"
+PLAIN = str(ROOT / "build/default/lib/libplain_clip.so")
 OPEN_CLIP = f"{EXAMPLE}::local_loss_and_gather_with_grad"
 CASE = ["--world-sizes=4", "--rows=4", "--dims=d=16", "--dtypes=float64"]
 PROPERTIES = "--properties=value,gradient"
@@ -78,20 +79,23 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("flags", nargs="*")
     arguments = parser.parse_args()
-    build("bare_clip")
+    build("bare_clip", "plain_clip")
     own = functools.partial(rate, arguments.flags)
     spawning = functools.cache(lambda: peer("spawn", 1))
     rates = {
         "The bare C++ arithmetic": lambda: printed_by(ROOT / "build/default/bin/bare_clip"),
-        "`clip/local`, one worker": lambda: own("clip/local", 3000, 1),
-        "`clip/local`, two workers": lambda: own("clip/local", 6000, 2),
+        "The same as a C++ subject, one worker": lambda: own(PLAIN, 3000, 1),
+        "The same, two workers": lambda: own(PLAIN, 6000, 2),
+        "`clip/local`, which also takes uneven shards, one worker": lambda: own(
+            "clip/local", 2000, 1
+        ),
         "open_clip, one worker": lambda: own(OPEN_CLIP, 1000, 1),
         "open_clip, two workers": lambda: own(OPEN_CLIP, 2000, 2),
         "open_clip on PyTorch's threaded group": lambda: peer("threads", 500),
         "open_clip on a standing Gloo pool": lambda: peer("gloo", 200),
         "open_clip with `mp.spawn` for each case": spawning,
     }
-    bare, cpp, cpp_2, python, python_2, threads, gloo, spawn = medians(
+    bare, cpp, cpp_2, _, python, python_2, threads, gloo, spawn = medians(
         arguments.rounds, rates, "Cases a second"
     )
     check = functools.partial(seconds_of, run, "check", *arguments.flags)

@@ -6,7 +6,7 @@ dependencies:
   - firefox
   - geckodriver
   - alsa-lib
-  - dbus-glib
+  - dbus
   - fonts-conda-forge
   - gtk3
   - xorg-libxtst

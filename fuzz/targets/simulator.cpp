@@ -48,7 +48,7 @@ Work start(const Move& move, const Group& group, const at::Tensor& own) {
     case Operation::all_gather:
       return group->allgather(each, one);
     case Operation::all_gather_into_tensor:
-      return group->_allgather_base(whole, one.front());
+      return group->all_gather_single(whole, one.front());
     case Operation::gather:
       return group->gather(each, one, {.rootRank = peer});
     case Operation::scatter:
@@ -56,7 +56,7 @@ Work start(const Move& move, const Group& group, const at::Tensor& own) {
     case Operation::reduce_scatter:
       return group->reduce_scatter(other, each);
     case Operation::reduce_scatter_tensor:
-      return group->_reduce_scatter_base(other.front(), whole);
+      return group->reduce_scatter_single(other.front(), whole);
     case Operation::all_to_all:
       return group->alltoall(other_each, each.front());
     case Operation::all_to_all_single:

@@ -13,75 +13,93 @@ namespace rankcheck {
 
 struct Pool::Task {
   Job job;
-  std::unique_ptr<Worker> worker;  // Until the reply is in.
-  Pulse::Clock::time_point started;
-  Reply reply;
+  std::optional<Reply> reply;
 };
 
-void Pool::assign(Task& task) {
+// It has a worker for as long as it has tasks. The first of them is running.
+struct Pool::Lane {
+  std::unique_ptr<Worker> worker;
+  std::deque<Task*> tasks;
+  Pulse::Clock::time_point started;
+};
+
+void Pool::assign(Task& task, Lane& lane) {
   if (RealWorld* world = plan_.real_world;
       world != nullptr && !world->is_fit() && !task.job.on_simulator) {
     idle_.clear();
     world->restart();
   }
-  if (idle_.empty())
-    idle_.push_back(std::make_unique<Worker>(plan_, settings_.show_output, serve_batch_));
-  task.worker = std::move(idle_.back());
-  idle_.pop_back();
-  task.started = Pulse::Clock::now();
-  task.worker->start(task.job);
+  if (!lane.worker) {
+    if (idle_.empty()) {
+      idle_.push_back(std::make_unique<Worker>(plan_, settings_.show_output, serve_batch_));
+    }
+    lane.worker = std::move(idle_.back());
+    idle_.pop_back();
+    lane.started = Pulse::Clock::now();
+    lane.worker->start_clock();
+  }
+  lane.tasks.push_back(&task);
+  lane.worker->send(task.job);
 }
 
-void Pool::await_any(const std::vector<Task*>& running, Seconds timeout) {
+void Pool::finish_first(Lane& lane, Reply reply) {
+  const bool is_usable = lane.worker->is_alive() && !reply.retires;
+  lane.tasks.front()->reply = std::move(reply);
+  lane.tasks.pop_front();
+  lane.started = Pulse::Clock::now();
+  if (is_usable) {
+    if (lane.tasks.empty()) idle_.push_back(std::move(lane.worker));
+    return;
+  }
+  lane.worker.reset();
+  for (Task* task : std::exchange(lane.tasks, {})) assign(*task, lane);
+}
+
+void Pool::await_any(std::vector<Lane>& lanes, Seconds timeout) {
   constexpr int kMillisecondsBetweenLooks = 50;
   std::vector<pollfd> sockets;
-  sockets.reserve(running.size());
-  for (const Task* task : running) {
-    sockets.push_back({.fd = task->worker->socket(), .events = POLLIN});
+  sockets.reserve(lanes.size());
+  for (const Lane& lane : lanes) {
+    sockets.push_back({.fd = lane.worker ? lane.worker->socket() : -1, .events = POLLIN});
   }
   poll(sockets.data(), sockets.size(), kMillisecondsBetweenLooks);
   if (is_interrupted()) throw Interrupted();
-  for (std::size_t i = 0; i < running.size(); ++i) {
-    Task& task = *running[i];
+  for (std::size_t i = 0; i < lanes.size(); ++i) {
+    Lane& lane = lanes[i];
     if (sockets[i].revents != 0) {
-      task.reply = task.worker->collect();
-      if (task.job.kind != Job::Kind::batch) {
-        slowest_job_ = std::max<Seconds>(slowest_job_, Pulse::Clock::now() - task.started);
+      if (lane.tasks.front()->job.kind != Job::Kind::batch) {
+        slowest_job_ = std::max<Seconds>(slowest_job_, Pulse::Clock::now() - lane.started);
       }
-    } else if (task.worker->time_in_run() > timeout) {
-      task.reply = task.worker->stop_as_hung(timeout);
-    } else {
-      continue;
+      finish_first(lane, lane.worker->collect());
+    } else if (lane.worker && lane.worker->time_in_run() > timeout) {
+      finish_first(lane, lane.worker->stop_as_hung(timeout));
     }
-    std::unique_ptr<Worker> worker = std::move(task.worker);
-    if (worker->is_alive() && !task.reply.retires) idle_.push_back(std::move(worker));
   }
 }
 
 void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
                         const std::function<bool(const Job&, const Reply&)>& consume,
-                        std::optional<Seconds> timeout) {
+                        std::optional<Seconds> timeout, bool sends_ahead) {
   // Bounds the replies that pile up behind one slow job.
   constexpr std::size_t kLookAhead = 256;
-  const int workers = plan_.real_world == nullptr ? settings_.jobs : 1;
+  const bool is_simulated = plan_.real_world == nullptr;
+  const std::size_t depth = sends_ahead && is_simulated ? 2 : 1;
   std::deque<Task> tasks;
+  std::vector<Lane> lanes(is_simulated ? settings_.jobs : 1);
+  const auto load = [](const Lane& lane) { return lane.tasks.size(); };
   bool more = true;
   while (true) {
-    std::vector<Task*> running;
-    for (Task& task : tasks) {
-      if (task.worker) running.push_back(&task);
-    }
-    while (more && std::ssize(running) < workers && tasks.size() < kLookAhead + workers) {
+    while (more && tasks.size() < kLookAhead + (depth * lanes.size())) {
+      Lane& lane = *std::ranges::min_element(lanes, {}, load);
+      if (load(lane) == depth) break;
       std::optional<Job> job = next();
       more = job.has_value();
-      if (!job) break;
-      running.push_back(&tasks.emplace_back(Task{.job = std::move(*job)}));
-      assign(tasks.back());
+      if (job) assign(tasks.emplace_back(Task{.job = std::move(*job)}), lane);
     }
     if (tasks.empty()) return;
-    await_any(running, timeout.value_or(settings_.timeout));
-    for (; !tasks.empty() && !tasks.front().worker; tasks.pop_front()) {
-      if (!consume(tasks.front().job, tasks.front().reply)) return;
+    await_any(lanes, timeout.value_or(settings_.timeout));
+    for (; !tasks.empty() && tasks.front().reply; tasks.pop_front()) {
+      if (!consume(tasks.front().job, *tasks.front().reply)) return;
     }
   }
 }

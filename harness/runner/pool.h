@@ -16,11 +16,11 @@ class Pool {
       : plan_(plan), settings_(settings), serve_batch_(std::move(serve_batch)) {}
 
   // Runs jobs side by side until `next` has none, or `consume` returns false. Replies are consumed
-  // in the order of their jobs, so the result is the same for any number of workers.
+  // in the order of their jobs, so the result is the same for any number of workers. With
+  // `sends_ahead`, which is for small jobs, a worker has its next one before it needs it.
   void run_in_order(const std::function<std::optional<Job>()>& next,
                     const std::function<bool(const Job&, const Reply&)>& consume,
-                    std::optional<Seconds> timeout = {});
-
+                    std::optional<Seconds> timeout = {}, bool sends_ahead = false);
   Reply run(const Job& job, std::optional<Seconds> timeout = {});
 
   // Later jobs go to new workers, which see this process's memory as it is then.
@@ -31,9 +31,11 @@ class Pool {
 
  private:
   struct Task;
+  struct Lane;
 
-  void assign(Task& task);
-  void await_any(const std::vector<Task*>& running, Seconds timeout);
+  void assign(Task& task, Lane& lane);
+  void finish_first(Lane& lane, Reply reply);
+  void await_any(std::vector<Lane>& lanes, Seconds timeout);
 
   const Plan& plan_;
   const Settings& settings_;

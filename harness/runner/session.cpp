@@ -115,14 +115,18 @@ void Session::search_generated(const std::function<bool(const Case&)>& wanted, b
       ++index;
       return job;
     };
-    pool_.run_in_order(next, [&](const Job& job, const Reply& reply) {
-      if (const std::optional<Failure> failure = record(job, reply)) failing.emplace(job, *failure);
-      ++consumed;
-      if (!run_only) ledger_.result.cases = consumed;
-      progress_("", std::max(static_cast<double>(consumed) / cases,
-                             settings_.time ? elapsed() / *settings_.time : 0));
-      return !failing;
-    });
+    pool_.run_in_order(
+        next,
+        [&](const Job& job, const Reply& reply) {
+          if (const std::optional<Failure> failure = record(job, reply))
+            failing.emplace(job, *failure);
+          ++consumed;
+          if (!run_only) ledger_.result.cases = consumed;
+          progress_("", std::max(static_cast<double>(consumed) / cases,
+                                 settings_.time ? elapsed() / *settings_.time : 0));
+          return !failing;
+        },
+        std::nullopt, /*sends_ahead=*/true);
     if (!failing) continue;
     const Seconds found_after = elapsed();
     Finding& finding = explain(failing->first, failing->second, true);

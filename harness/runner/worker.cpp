@@ -33,16 +33,16 @@ void Worker::serve_jobs(int socket, const BatchServer& serve_batch) {
   close(socket_);
   Pulse::current() = pulse_.get();
   while (const std::optional<Job> job = receive_job(socket)) {
+    output_.clear();
+    start_clock();
+    pulse_->note_size = 0;
     const Reply reply = serve(plan_, *job, serve_batch);
     std::fflush(nullptr);
     if (!send_reply(socket, reply)) break;
   }
 }
 
-void Worker::start(const Job& job) {
-  output_.clear();
-  pulse_->start_run(false);
-  pulse_->note_size = 0;
+void Worker::send(const Job& job) const {
   // If it has died, collect() says so.
   send_job(socket_, job);
 }

@@ -19,7 +19,9 @@ class Worker {
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
 
-  void start(const Job& job);
+  // Jobs are answered in order.
+  void send(const Job& job) const;
+  void start_clock() const { pulse_->start_run(false); }
   // Readable when the job is done or the worker has died.
   [[nodiscard]] int socket() const { return socket_; }
   // For the current run of the subject or the reference; a job may hold many.

@@ -5,10 +5,9 @@
 namespace rankcheck {
 
 void seed_generators(at::Device device, std::uint32_t seed) {
-  for (const at::Device each : {at::Device(at::kCPU), device}) {
-    at::Generator generator = at::globalContext().defaultGenerator(each);
-    generator.set_current_seed(seed);
-  }
+  at::Generator(at::detail::getDefaultCPUGenerator()).set_current_seed(seed);
+  if (!device.is_cpu())
+    at::Generator(at::globalContext().defaultGenerator(device)).set_current_seed(seed);
 }
 
 KeptRandomState::KeptRandomState(at::Device device) {

@@ -8,10 +8,26 @@
 #include <thread>
 #include <utility>
 
+#include <sched.h>
 #include "harness/pulse.h"
 
 namespace rankcheck {
 namespace {
+
+void confine(pthread_t thread, int core) {
+  cpu_set_t only{};
+  CPU_SET(core, &only);
+  pthread_setaffinity_np(thread, sizeof(only), &only);
+}
+
+// The kernel cannot balance confined threads. It does move one that wakes while its core is taken.
+void now_and_then_seek_an_idle_core() {
+  constexpr std::chrono::milliseconds kInterval{20};
+  static Pulse::Clock::time_point due;
+  if (Pulse::Clock::now() < due) return;
+  std::this_thread::sleep_for(std::chrono::microseconds(1));
+  due = Pulse::Clock::now() + kInterval;
+}
 
 // A rank's thread. It runs only while it holds the turn.
 class Seat {
@@ -25,9 +41,15 @@ class Seat {
     Pulse::current()->thread = gettid();
   }
 
+  void move_to(int core) {
+    if (std::exchange(core_, core) != core) confine(thread, core);
+  }
+
   std::function<void()> job;
+  pthread_t thread{};
 
  private:
+  int core_ = -1;
   sem_t turn_{};  // std::binary_semaphore spins first, which steals the time of other workers.
 };
 
@@ -39,12 +61,14 @@ Seat& seat(int rank) {
   while (std::ssize(seats) <= rank) {
     Seat* added = seats.emplace_back(new Seat);
     if (seats.size() == 1) continue;
-    std::thread([added] {
+    std::thread thread([added] {
       while (true) {
         added->await_turn();
         std::exchange(added->job, {})();
       }
-    }).detach();
+    });
+    added->thread = thread.native_handle();
+    thread.detach();
   }
   return *seats[rank];
 }
@@ -67,12 +91,21 @@ Scheduler::Scheduler(int ranks, std::uint32_t schedule, std::function<void()> on
 }
 
 void Scheduler::run(const std::function<void(int)>& body) {
+  // Waking a thread on another core costs more than a rank's turn. So for the length of a run all
+  // ranks stay on the caller's core.
+  now_and_then_seek_an_idle_core();
+  const int core = sched_getcpu();
   for (int rank = 1; rank < std::ssize(states_); ++rank) {
     seat(rank).job = [this, rank, &body] { play(rank, body); };
+    seat(rank).move_to(core);
   }
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof(allowed), &allowed);
+  confine(pthread_self(), core);
   switch_from(0);
   play(0, body);
   seat(0).await_turn();
+  sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
 void Scheduler::play(int rank, const std::function<void(int)>& body) {

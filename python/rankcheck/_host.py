@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import faulthandler
+import functools
 import gc
-import inspect
 import io
 import os
-import random
 import signal
 import sys
 import zlib
 from types import FrameType
-from typing import Any
 
 import torch
 
 from rankcheck import _torch_hooks
 from rankcheck._errors import PACKAGE_FOLDER
 from rankcheck._places import Place, expression_of
+from rankcheck._random_state import RandomState
 
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 _DDP_FILE = os.path.join(_TORCH_FOLDER, "nn", "parallel", "distributed.py")
@@ -43,8 +42,7 @@ class Host:
     def __init__(self, rank: int, world_size: int) -> None:
         self._rank = rank
         self._groups = _torch_hooks.RankGroups(world_size)
-        self._numpy: Any = sys.modules.get("numpy.random")
-        self._random_states: tuple[Any, Any] = (None, None)
+        self._random = RandomState()
         os.environ["WORLD_SIZE"] = os.environ["LOCAL_WORLD_SIZE"] = str(world_size)
         self._become_current()
 
@@ -53,29 +51,22 @@ class Host:
         self._groups.become_current()
 
     def seed(self, value: int) -> None:
-        random.seed(value)
-        if self._numpy:
-            self._numpy.seed(value)
+        self._random.seed(value)
 
     def suspend(self) -> None:
-        self._random_states = (random.getstate(), self._numpy and self._numpy.get_state())
+        self._random.save()
 
     def resume(self) -> None:
         self._become_current()
-        random.setstate(self._random_states[0])
-        if self._numpy:
-            self._numpy.set_state(self._random_states[1])
+        self._random.restore()
 
     def location(self) -> str:
         """The innermost line outside PyTorch, and the subject's own line that led to it."""
         places = []
-        frame = inspect.currentframe()
-        while frame is not None and frame.f_code.co_name != "<module>":
-            path = frame.f_code.co_filename
-            if not path.startswith((_TORCH_FOLDER, PACKAGE_FOLDER)) and not path.endswith(
-                "contextlib.py"
-            ):
-                places.append(f"{os.path.basename(path)}:{frame.f_lineno}")
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and (code := frame.f_code).co_name != "<module>":
+            if name := _name_if_users(code.co_filename):
+                places.append(f"{name}:{frame.f_lineno}")
             frame = frame.f_back
         if len(places) > 1:
             return f"at {places[0]} (from {places[-1]})"
@@ -94,6 +85,12 @@ class Host:
         return expression_of(_subjects_frame())
 
 
+@functools.cache
+def _name_if_users(path: str) -> str:
+    is_users = not path.startswith((_TORCH_FOLDER, PACKAGE_FOLDER))
+    return os.path.basename(path) if is_users and not path.endswith("contextlib.py") else ""
+
+
 def _subjects_frame() -> FrameType | None:
     """The innermost frame outside PyTorch, unless autograd, DDP or rankcheck made the op."""
     frame = sys._getframe(1).f_back
@@ -104,7 +101,7 @@ def _subjects_frame() -> FrameType | None:
             return None
         if code.co_name == "_engine_run_backward":
             return None
-        if not path.startswith(_TORCH_FOLDER) and not path.endswith("contextlib.py"):
+        if _name_if_users(path):
             return frame
         frame = frame.f_back
     return None

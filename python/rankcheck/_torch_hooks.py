@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 from typing import Any, ClassVar
 
-import numpy.random  # noqa: F401  PyTorch imports it lazily, and ranks must not share its state.
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives
