@@ -1,5 +1,5 @@
 # Sourced by ./rankcheck and the scripts in ci/. Creates the environment on first use, and defines
-# $prefix, $build and build_targets. Everything that it prints goes to stderr.
+# $prefix, $build, use_tools and build_targets. Everything that it prints goes to stderr.
 
 source "$(dirname "${BASH_SOURCE[0]}")/environments.sh"
 
@@ -14,12 +14,16 @@ else
 fi
 build=$root/build/$preset
 
-# Builds the named targets, or the program. Silent when they are up to date.
-build_targets() (
-  flock 9
+use_tools() {
   export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
   export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+}
+
+# Builds the named targets, or the program. Silent when they are up to date.
+build_targets() (
+  flock 9
+  use_tools
   log=$build.log
   if [[ $(cat "$build/.prefix" 2>/dev/null) != "$prefix${RANKCHECK_PYTHON:-}" ]]; then
     echo "rankcheck: building in $build (once; a few minutes)"

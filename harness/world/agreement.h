@@ -6,7 +6,7 @@
 
 #include "harness/world/transfers.h"
 
-// The rules that calls must keep to be right on every real backend. See docs/simulator.md.
+// The rules that calls must keep to be right on every real backend. See docs/backends.md.
 namespace rankcheck {
 
 struct Violation {

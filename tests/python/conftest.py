@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,9 @@ class Outcome:
         (result,) = (each for each in self.report["subjects"] if each["name"] == name)
         return result
 
+    def mutants(self, name, status):
+        return [each for each in self[name]["mutants"] if each["status"] == status]
+
     def finding(self, name):
         (finding,) = self[name]["findings"]
         return finding
@@ -52,13 +56,20 @@ class Program:
     root = ROOT
     path = ROOT / "rankcheck"
 
+    mpirun = (
+        Path(sys.executable).with_name("mpirun"),
+        *["--oversubscribe", "--allow-run-as-root", "--host", "localhost"],
+        *["--mca", "pml", "ob1", "--mca", "btl", "self,sm"],
+    )
+
     def __init__(self, folder):
         self.folder = folder
 
     def __call__(self, *arguments, seed=1, launcher=()):
         report = self.folder / "report.json"
         report.unlink(missing_ok=True)
-        command = [*launcher, self.path, *arguments, "--seed", seed, "--json", report]
+        seeding = [] if arguments[0] in ("report", "corpus") else ["--seed", seed]
+        command = [*launcher, self.path, *arguments, *seeding, "--json", report]
         done = subprocess.run(
             list(map(str, command)),
             cwd=self.folder,

@@ -97,21 +97,7 @@ def test_no_rank_outlives_a_killed_supervisor(program, backend):
 
 @pytest.mark.parametrize("backend", ["mpi", "gloo"])
 def test_it_joins_mpirun(program, backend):
-    launcher = [
-        TOOLS / "mpirun",
-        "-n",
-        3,
-        "--oversubscribe",
-        "--allow-run-as-root",
-        "--host",
-        "localhost",
-        "--mca",
-        "pml",
-        "ob1",
-        "--mca",
-        "btl",
-        "self,sm",
-    ]
+    launcher = [*program.mpirun, "-n", 3]
     outcome = program("check", *TARGETS, "--backend", backend, "--cases", 20, launcher=launcher)
     assert (outcome.status, outcome.faults()) == (1, FAULTS)
     assert outcome["syncbn/welford"]["coverage"]["world_sizes"] == [1, 2, 3]
