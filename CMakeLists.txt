@@ -46,24 +46,29 @@ target_link_libraries(rankcheck
   PUBLIC rankcheck_torch
   PRIVATE engine reports properties world families commands rankcheck_options ${CMAKE_DL_LIBS})
 
+if(TARGET rankcheck_nccl)
+  target_sources(rankcheck PRIVATE harness/cluster/nccl/nccl.cpp)
+  target_link_libraries(rankcheck PRIVATE rankcheck_nccl)
+endif()
+
+# Optional libraries that the engine loads on demand. Loading MPI takes longer than a short check.
+set(companions "")
 if(MPI_CXX_FOUND)
   rankcheck_part(mpi_backend TENSORS harness/cluster/mpi/*.cpp)
   # Not a linked target, whose flags would differ from those of the precompiled header.
   target_include_directories(mpi_backend SYSTEM PRIVATE ${MPI_CXX_INCLUDE_DIRS})
   target_compile_definitions(mpi_backend PRIVATE
     OMPI_SKIP_MPICXX RANKCHECK_MPIRUN="${MPIEXEC_EXECUTABLE}")
-  target_link_libraries(rankcheck PRIVATE mpi_backend ${MPI_CXX_LIBRARIES})
+  add_library(rankcheck_mpi MODULE)
+  target_link_libraries(rankcheck_mpi PRIVATE mpi_backend rankcheck ${MPI_CXX_LIBRARIES})
+  list(APPEND companions rankcheck_mpi)
 endif()
-if(TARGET rankcheck_nccl)
-  target_sources(rankcheck PRIVATE harness/cluster/nccl/nccl.cpp)
-  target_link_libraries(rankcheck PRIVATE rankcheck_nccl)
-endif()
-
 if(LIBFUZZER_LIBRARY)
   add_library(rankcheck_libfuzzer MODULE fuzz/libfuzzer/driver.cpp)
   target_include_directories(rankcheck_libfuzzer PRIVATE .)
   target_link_libraries(rankcheck_libfuzzer PRIVATE "${LIBFUZZER_LIBRARY}" Threads::Threads)
   target_link_options(rankcheck_libfuzzer PRIVATE -Wl,--exclude-libs,ALL)
+  list(APPEND companions rankcheck_libfuzzer)
 endif()
 
 add_executable(program cli/program/main.cpp)

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "harness/cluster/cluster.h"
+#include "harness/companion.h"
 #include "harness/text.h"
 #include "harness/world/gpu.h"
 
@@ -21,6 +22,9 @@ const RealBackend& find_backend(const Invocation& invocation) {
   if (name == "gloo" && !registered_backends().contains(name)) {
     invocation.python.load("--backend gloo");
   }
+  const std::optional<Launch> launch = find_launch();
+  const bool may_use_mpi = name == "mpi" || (launch ? launch->has_mpi_world : name != "gloo");
+  if (may_use_mpi && has_companion("mpi")) load_companion("mpi");
   if (registered_backends().contains(name)) return registered_backends().at(name);
   static const std::map<std::string, std::string> lacks{
       {"mpi", "this build has no MPI; install Open MPI, and build again"},

@@ -1,9 +1,9 @@
-# What `cmake --install` and a wheel hold. Both keep librankcheck_libfuzzer.so beside the engine.
+# What `cmake --install` and a wheel hold. Both keep the companions beside the engine.
 
 if(SKBUILD)
-  # The package imports PyTorch first, so only these two libraries need a search path.
+  # The package imports PyTorch first, so only these libraries need a search path.
   set(library_folder rankcheck/lib)
-  install(IMPORTED_RUNTIME_ARTIFACTS rapidcheck pugixml::shared DESTINATION ${library_folder})
+  install(IMPORTED_RUNTIME_ARTIFACTS fmt::fmt rapidcheck pugixml::shared DESTINATION ${library_folder})
   install(TARGETS rankcheck DESTINATION ${library_folder})
 else()
   set(library_folder lib)
@@ -18,6 +18,4 @@ else()
     DESTINATION lib/cmake/rankcheck)
 endif()
 
-if(TARGET rankcheck_libfuzzer)
-  install(TARGETS rankcheck_libfuzzer DESTINATION ${library_folder})
-endif()
+install(TARGETS ${companions} DESTINATION ${library_folder})

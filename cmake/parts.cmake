@@ -9,7 +9,7 @@ target_compile_options(rankcheck_options INTERFACE
   "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 target_compile_definitions(rankcheck_options INTERFACE RANKCHECK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rankcheck_options INTERFACE
-  fmt::fmt-header-only nlohmann_json::nlohmann_json rapidcheck)
+  fmt::fmt nlohmann_json::nlohmann_json rapidcheck)
 
 file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/empty.cpp" CONTENT "")
 add_library(PLAIN_header OBJECT "${PROJECT_BINARY_DIR}/empty.cpp")

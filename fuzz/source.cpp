@@ -1,13 +1,13 @@
 #include "fuzz/source.h"
 
 #include <dlfcn.h>
-#include <filesystem>
 #include <optional>
 #include <semaphore>
 #include <thread>
 #include <utility>
 #include "fuzz/libfuzzer/driver.h"
 #include "fuzz/mutator.h"
+#include "harness/companion.h"
 #include "harness/search/generator.h"
 #include "harness/serial.h"
 
@@ -15,13 +15,6 @@ namespace rankcheck {
 namespace {
 
 static_assert(kFeatureCount <= kDriverCounters);
-
-// Beside this library, in a build folder and in an installed package alike.
-std::filesystem::path driver_path() {
-  Dl_info own{};
-  dladdr(reinterpret_cast<const void*>(&has_libfuzzer), &own);
-  return std::filesystem::path(own.dli_fname).replace_filename("librankcheck_libfuzzer.so");
-}
 
 class BlindSource final : public Source {
  public:
@@ -51,8 +44,7 @@ class GuidedSource final : public Source {
  public:
   GuidedSource(const Space& space, const std::vector<Entry>& entries, std::uint64_t seed)
       : space_(space), entries_(entries), random_(seed) {
-    void* module = dlopen(driver_path().c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (module == nullptr) throw std::runtime_error(dlerror());
+    void* module = load_companion("libfuzzer");
     std::thread([this, drive = reinterpret_cast<decltype(&rankcheck_drive)>(
                            dlsym(module, "rankcheck_drive"))] {
       drivers_turn_.acquire();
@@ -116,7 +108,7 @@ class GuidedSource final : public Source {
 }  // namespace
 
 bool has_libfuzzer() {
-  return std::filesystem::exists(driver_path());
+  return has_companion("libfuzzer");
 }
 
 std::unique_ptr<Source> make_source(const Space& space, const std::vector<Entry>& entries,

@@ -21,8 +21,11 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 Python_add_library(_native MODULE WITH_SOABI ${sources})
 set_target_properties(_native PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${package}" CXX_VISIBILITY_PRESET hidden)
-target_include_directories(_native SYSTEM PRIVATE "${PYBIND11_INCLUDE_DIR}")
-target_link_libraries(_native PRIVATE rankcheck rankcheck_options "${TORCH_PYTHON_LIBRARY}")
+add_library(rankcheck_pybind INTERFACE)
+target_include_directories(rankcheck_pybind SYSTEM INTERFACE "${PYBIND11_INCLUDE_DIR}")
+# The options come first, since PyTorch's folders hold another version of fmt.
+target_link_libraries(_native PRIVATE
+  rankcheck_options rankcheck rankcheck_pybind "${TORCH_PYTHON_LIBRARY}")
 target_precompile_headers(_native PRIVATE
   <ATen/ATen.h> <torch/csrc/distributed/c10d/ProcessGroup.hpp> <torch/csrc/utils/pybind.h>)
 
@@ -39,6 +42,4 @@ list(TRANSFORM modules PREPEND rankcheck/)
 install(FILES ${modules} "${package}/torch_version.txt" DESTINATION ${site}/rankcheck)
 install(FILES pytest_rankcheck.py DESTINATION ${site})
 install(TARGETS _native DESTINATION ${site}/rankcheck)
-if(TARGET rankcheck_libfuzzer)
-  add_dependencies(_native rankcheck_libfuzzer)
-endif()
+add_dependencies(_native rankcheck ${companions})

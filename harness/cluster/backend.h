@@ -35,7 +35,7 @@ bool register_backend(RealBackend backend);
 // Those that this build has.
 const std::map<std::string, RealBackend>& registered_backends();
 
-// What a build with MPI can do. Its members are empty in any other.
+// What the MPI companion can do. Its members are empty until that is loaded.
 struct MpiSupport {
   std::string mpirun;
   // Initialises MPI, and gives every rank the text of rank 0.

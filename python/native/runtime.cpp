@@ -79,7 +79,7 @@ class PythonInstance final : public Instance {
   // From Python, so that an exception in a custom backward keeps its traceback.
   void backward(const std::vector<at::Tensor>& roots,
                 const std::vector<at::Tensor>& gradients) override {
-    with_python([&] { py::module_::import("torch.autograd").attr("backward")(roots, gradients); });
+    with_python([&] { instance_->attr("backward")(roots, gradients); });
   }
 
  private:

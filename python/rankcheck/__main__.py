@@ -1,6 +1,8 @@
 """The command line, under Python."""
 
+import gc
 import os
+import signal
 import sys
 from typing import NoReturn
 
@@ -12,6 +14,9 @@ _MISUSE = 4
 
 
 def main() -> NoReturn:
+    # This process only imports and forks, and collecting would take a fifth of that time.
+    gc.disable()
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         native = _engine.load()
         # Workers are forked, and a thread pool does not survive that.
@@ -24,6 +29,7 @@ def main() -> NoReturn:
         status = _MISUSE
     except KeyboardInterrupt:
         status = _INTERRUPTED
+    gc.freeze()
     sys.exit(status)
 
 

@@ -28,6 +28,7 @@ def prepare_process(backend: str) -> None:
     """Called once in each worker and in each real rank."""
     # The collector would otherwise walk, and so copy, every page of the parent's imports.
     gc.freeze()
+    gc.enable()
     torch.set_num_threads(1)
     faulthandler.enable(_STDERR, all_threads=False)
     faulthandler.register(signal.SIGUSR1, _STDERR, all_threads=False)

@@ -144,6 +144,8 @@ class Instance:
             )
         )
 
+    backward = staticmethod(_torch_hooks.run_backward)
+
     def parameters(self) -> NamedTensors:
         return (
             list(self._call.named_parameters()) if isinstance(self._call, torch.nn.Module) else []

@@ -69,6 +69,19 @@ def install(backend: str) -> None:
     _c10d._world.default_pg = world
 
 
+def run_backward(roots: list[torch.Tensor], gradients: list[torch.Tensor]) -> None:
+    """torch.autograd.backward without its check of the shapes, which imports SymPy."""
+    torch.autograd.graph._engine_run_backward(
+        tuple(roots),
+        tuple(gradients),
+        keep_graph=False,
+        create_graph=False,
+        inputs=(),
+        allow_unreachable=True,
+        accumulate_grad=True,
+    )
+
+
 def gloo_group(store: object, rank: int, size: int, address: str) -> object:
     """A real Gloo backend, on the interface that reaches the other ranks."""
     options = _c10d.ProcessGroupGloo._Options()

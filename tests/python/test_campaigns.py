@@ -15,7 +15,7 @@ SCALED = "faulty/spliced_without_factor"
 TWO_FAULTS = """
     @subject(inputs=X, world_sizes=[1, 2, 3], dims={"d": (1, 9)}, dtypes=["float64"])
     def loss(x):
-        if os.path.exists("raises") and x.shape[1] > 5:
+        if os.path.exists("raises") and x.shape[1] > 5 and dist.get_world_size() > 1:
             raise ValueError("too wide")
         if os.path.exists("crashes") and dist.get_world_size() == 3:
             os.abort()

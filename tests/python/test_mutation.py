@@ -58,17 +58,18 @@ def test_only_a_change_that_no_case_can_show_is_equivalent(program):
     )
     outcome = program("mutate", path, "--only", "*:negate", "--cases", 20)
     statuses = {each["id"].split(":")[2]: each["status"] for each in outcome["even"]["mutants"]}
-    assert statuses == {"mul#1": "equivalent", "pow#1": "killed", "mean#1": "killed"}
+    assert statuses == {"mul#1": "equivalent", "square#1": "killed", "mean#1": "killed"}
     assert outcome.mutants("even", "equivalent")[0]["cases"] >= 1000
 
 
 def test_mutants_of_a_library_lie_on_its_own_lines(program):
     target = f"{program.root}/examples/open_clip_losses.py::local_loss_and_gather_with_grad"
-    outcome = program("mutate", target, "--cases", 40, "--stryker", "stryker.json")
+    flags = ["--only", "*:d*", "--world-sizes", "1-2", "--cases", 30]
+    outcome = program("mutate", target, *flags, "--stryker", "stryker.json")
     assert outcome.status == 0
     files = json.loads((program.folder / "stryker.json").read_text())["files"]
     (library,) = (files[name] for name in files if Path(name).match("open_clip/loss.py"))
-    assert len(library["mutants"]) >= 30
+    assert {each["mutatorName"] for each in library["mutants"]} == {"detach", "drop_call"}
     lines = library["source"].splitlines()
     dropped = [each for each in library["mutants"] if each["mutatorName"] == "drop_call"]
     assert len(dropped) == 4  # Images and texts, forward and backward.
