@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <climits>
 #include <filesystem>
 #include <string>
 #include "cli/lineup.h"
@@ -16,7 +17,7 @@ ExitStatus run_fuzz(const Invocation& invocation) {
   Lineup lineup(invocation);
   Reporter& reporter = lineup.reporter();
   if (!has_libfuzzer()) reporter.say("This build has no libFuzzer, so the search is unguided.\n");
-  if (!invocation.settings.time)
+  if (!invocation.settings.time && invocation.settings.cases == INT_MAX)
     reporter.say("With no --time, Ctrl-C ends the campaign and writes its reports.\n");
   const auto announce = [&](const std::string& subject, const Finding& finding) {
     reporter.say(fmt::format("NEW {}: {} ({}), saved as {}\n", subject, finding.property,

@@ -138,7 +138,6 @@ std::string html_report(const Json& report) {
   }
   inja::Environment environment;
   environment.set_html_autoescape(true);
-  environment.set_trim_blocks(true);
   return environment.render(kPage, inja::json(page));
 }
 

@@ -88,9 +88,12 @@ Subject subject_of(const py::handle& declared) {
   Subject subject{.name = field<std::string>(declared, "name"),
                   .declaration = declaration_of(declared),
                   .place = place_of(declared.attr("place"))};
+  const Plan plan = make_plan(subject, {});
+  // DDP imports this, which takes seconds. Here that is paid once, before any fork.
+  if (plan.signature().has_modules()) py::module_::import("torch._dynamo");
   const py::tuple both =
       py::module_::import("rankcheck._implementation")
-          .attr("subject_and_reference")(declared, interface_of(make_plan(subject, {})));
+          .attr("subject_and_reference")(declared, interface_of(plan));
   subject.factory = factory_of(both[0]);
   subject.declaration.fixed_rows = field<bool>(both[0], "fixes_rows");
   if (both[1].is_none()) return subject;

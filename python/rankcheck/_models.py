@@ -37,8 +37,6 @@ def check_factories(inputs: Mapping[str, Input], interface: Interface) -> None:
     for name, each in inputs.items():
         if each.factory is not None:
             _parameters_of(name, each.factory).require_only(interface.dims + interface.options)
-            # DDP imports this, which takes seconds. Here that is paid once, before any fork.
-            import torch._dynamo  # noqa: F401
 
 
 def build_models(
