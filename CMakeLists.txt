@@ -36,6 +36,7 @@ target_compile_options(families PRIVATE -fsanitize-coverage=trace-pc)
 rankcheck_part(commands PLAIN cli/*.cpp)
 target_link_libraries(commands PRIVATE CLI11::CLI11 indicators::indicators
   tomlplusplus::tomlplusplus)
+rankcheck_merge_folders(engine reports world commands)
 
 add_library(rankcheck SHARED)
 add_library(rankcheck::rankcheck ALIAS rankcheck)

@@ -26,18 +26,23 @@ def own_includes(path: Path) -> frozenset[Path]:
     return frozenset({path}).union(*(own_includes(each) for each in found if each.is_file()))
 
 
-def tidy(entry: dict[str, str], build: Path, cache: Path) -> bool:
-    source = Path(entry["file"])
-    flags = [
-        flag for flag in shlex.split(entry["command"]) if flag.startswith(("-D", "-W", "-std"))
-    ]
+def sources_of(unit: Path, build: Path) -> list[Path]:
+    """The build merges some files into one unit. Each must also pass by itself."""
+    if not unit.is_relative_to(build):
+        return [unit]
+    names = INCLUDE.findall(unit.read_text())
+    return [ROOT / name for name in names if name.endswith(".cpp")]
+
+
+def tidy(source: Path, arguments: list[str], build: Path, cache: Path) -> bool:
+    flags = [flag for flag in arguments if flag.startswith(("-D", "-W", "-std"))]
     digest = hashlib.sha256(" ".join(flags).replace(str(ROOT), "").encode())
     for path in [ROOT / ".clang-tidy", ROOT / "environment.yml", *sorted(own_includes(source))]:
         digest.update(path.read_bytes())
     passed = cache / digest.hexdigest()
     if passed.exists():
         return True
-    command = ["clang-tidy", "--quiet", str(source), "--", *shlex.split(entry["command"])[1:-1]]
+    command = ["clang-tidy", "--quiet", str(source), "--", *arguments]
     done = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         passed.touch()
@@ -50,10 +55,13 @@ def main() -> None:
     build, cache = map(Path, sys.argv[1:])
     cache.mkdir(parents=True, exist_ok=True)
     entries = json.loads((build / "compile_commands.json").read_text())
-    by_file = {Path(entry["file"]).resolve(): entry for entry in reversed(entries)}
-    own = [entry for file, entry in by_file.items() if not file.is_relative_to(build)]
+    arguments = {
+        source: shlex.split(entry["command"])[1:-1]
+        for entry in reversed(entries)
+        for source in sources_of(Path(entry["file"]).resolve(), build)
+    }
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda entry: tidy(entry, build, cache), own))
+        results = list(pool.map(lambda each: tidy(*each, build, cache), arguments.items()))
     print(f"clang-tidy: {sum(results)} of {len(results)} files pass")
     sys.exit(0 if all(results) else 1)
 

@@ -35,6 +35,21 @@ function(rankcheck_part name kind)
   target_precompile_headers(${name} REUSE_FROM ${kind}_header)
 endfunction()
 
+# Compiles each folder of these parts as one unit, which halves a cold build: most of a file's time
+# goes to the same templates. Private names must then differ within a folder.
+function(rankcheck_merge_folders)
+  set_target_properties(${ARGN} PROPERTIES
+    UNITY_BUILD ON UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
+  foreach(part IN LISTS ARGN)
+    get_target_property(sources ${part} SOURCES)
+    foreach(source IN LISTS sources)
+      cmake_path(GET source PARENT_PATH folder)
+      cmake_path(GET folder FILENAME group)
+      set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
+    endforeach()
+  endforeach()
+endfunction()
+
 # Lets a part include "<name of the file>.inc", which holds the file's text as a string literal.
 function(rankcheck_embed part file)
   file(READ "${file}" text)

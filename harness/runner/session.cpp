@@ -13,6 +13,13 @@
 #include "harness/search/generator.h"
 
 namespace rankcheck {
+namespace {
+
+// The verdict is then known, and its reader is waiting.
+constexpr int kLeastCasesAfterAFinding = 50;
+
+}  // namespace
+
 Session::Session(const Plan& plan, const Settings& settings, Progress progress)
     : plan_(plan),
       settings_(settings),
@@ -99,10 +106,13 @@ std::vector<StoredCase> Session::saved_failures() {
 
 void Session::search_generated(const std::function<bool(const Case&)>& wanted, bool run_only) {
   const Shard& shard = settings_.shard;
-  const int cases =
+  int cases =
       (settings_.cases / shard.count) + (shard.index < settings_.cases % shard.count ? 1 : 0);
+  const int after_a_finding = std::max(kLeastCasesAfterAFinding, cases / 4);
   int consumed = 0;
   while (consumed < cases && !is_search_over() && !ledger_.has_error()) {
+    if (!ledger_.result.findings.empty())
+      cases = consumed + std::min(cases - consumed, after_a_finding);
     int index = consumed;
     std::optional<std::pair<Job, Failure>> failing;
     const auto next = [&]() -> std::optional<Job> {

@@ -10,7 +10,7 @@
 namespace rankcheck {
 namespace {
 
-using Values = std::span<const c10::IValue>;
+using Arguments = std::span<const c10::IValue>;
 using Tensors = std::vector<at::Tensor>;
 using Op = c10::OperatorHandle;
 using Names = std::set<std::string_view>;
@@ -24,7 +24,7 @@ at::Tensor abs_or_one(const c10::IValue& weight, const at::Tensor& like) {
 }
 
 // A sum of terms is rounded in proportion to the sum of their sizes.
-Tensors same_op_on_sizes(const Op& op, Values arguments, Values /*results*/) {
+Tensors same_op_on_sizes(const Op& op, Arguments arguments, Arguments /*results*/) {
   torch::jit::Stack stack;
   for (const c10::IValue& argument : arguments) {
     if (has(argument) && argument.toTensor().is_floating_point()) {
@@ -41,7 +41,7 @@ Tensors same_op_on_sizes(const Op& op, Values arguments, Values /*results*/) {
   return magnitudes;
 }
 
-at::Tensor one_plus_row_maximum(Values arguments) {
+at::Tensor one_plus_row_maximum(Arguments arguments) {
   return arguments[0].toTensor().amax(arguments[1].toInt(), true).abs() + 1;
 }
 
@@ -53,20 +53,20 @@ at::Tensor along_channels(const at::Tensor& vector, const at::Tensor& batch) {
 }
 
 // The mean and inverse deviation that a batch norm used: the batch's, or the running ones.
-std::pair<at::Tensor, at::Tensor> batch_norm_statistics(bool training, Values saved, Values running,
-                                                        double eps) {
+std::pair<at::Tensor, at::Tensor> batch_norm_statistics(bool training, Arguments saved,
+                                                        Arguments running, double eps) {
   if (training) return {saved[0].toTensor().abs(), saved[1].toTensor()};
   return {running[0].toTensor().abs(), (running[1].toTensor() + eps).rsqrt()};
 }
 
-Tensors batch_norm(const Op& /*op*/, Values arguments, Values results) {
+Tensors batch_norm(const Op& /*op*/, Arguments arguments, Arguments results) {
   const at::Tensor& x = arguments[0].toTensor();
   const auto [mean, invstd] = batch_norm_statistics(arguments[5].toBool(), results.subspan(1),
                                                     arguments.subspan(3), arguments[7].toDouble());
   return {along_channels(mean * invstd * abs_or_one(arguments[1], x), x)};
 }
 
-Tensors batch_norm_backward(const Op& /*op*/, Values arguments, Values /*results*/) {
+Tensors batch_norm_backward(const Op& /*op*/, Arguments arguments, Arguments /*results*/) {
   const at::Tensor dy = arguments[0].toTensor().abs();
   const at::Tensor& x = arguments[1].toTensor();
   const auto [mean, invstd] = batch_norm_statistics(arguments[7].toBool(), arguments.subspan(5),
@@ -79,48 +79,50 @@ Tensors batch_norm_backward(const Op& /*op*/, Values arguments, Values /*results
 
 const std::map<std::string_view, Magnitudes>& fused_ops() {
   static const std::map<std::string_view, Magnitudes> ops{
-      {"_log_softmax", [](const Op&, Values arguments,
-                          Values) { return Tensors{one_plus_row_maximum(arguments)}; }},
+      {"_log_softmax", [](const Op&, Arguments arguments,
+                          Arguments) { return Tensors{one_plus_row_maximum(arguments)}; }},
       {"_softmax",
-       [](const Op&, Values arguments, Values results) {
+       [](const Op&, Arguments arguments, Arguments results) {
          return Tensors{results[0].toTensor() * one_plus_row_maximum(arguments)};
        }},
       {"_log_softmax_backward_data",
-       [](const Op&, Values arguments, Values) {
+       [](const Op&, Arguments arguments, Arguments) {
          const at::Tensor dy = arguments[0].toTensor().abs();
          return Tensors{dy + (arguments[1].toTensor().exp() * dy.sum(arguments[2].toInt(), true))};
        }},
       {"_softmax_backward_data",
-       [](const Op&, Values arguments, Values) {
+       [](const Op&, Arguments arguments, Arguments) {
          const at::Tensor& y = arguments[1].toTensor();
          const at::Tensor terms = arguments[0].toTensor().abs() * y;
          return Tensors{terms + (y * terms.sum(arguments[2].toInt(), true))};
        }},
-      {"logsumexp", [](const Op&, Values,
-                       Values results) { return Tensors{at::ones_like(results[0].toTensor())}; }},
-      {"log_sigmoid_forward", [](const Op&, Values arguments,
-                                 Values) { return Tensors{arguments[0].toTensor().abs() + 1}; }},
-      {"softplus", [](const Op&, Values arguments,
-                      Values) { return Tensors{arguments[0].toTensor().abs() + 1}; }},
+      {"logsumexp",
+       [](const Op&, Arguments, Arguments results) {
+         return Tensors{at::ones_like(results[0].toTensor())};
+       }},
+      {"log_sigmoid_forward", [](const Op&, Arguments arguments,
+                                 Arguments) { return Tensors{arguments[0].toTensor().abs() + 1}; }},
+      {"softplus", [](const Op&, Arguments arguments,
+                      Arguments) { return Tensors{arguments[0].toTensor().abs() + 1}; }},
       {"binary_cross_entropy_with_logits",
-       [](const Op&, Values arguments, Values results) {
+       [](const Op&, Arguments arguments, Arguments results) {
          const at::Tensor sizes = arguments[0].toTensor().abs() + 1;
          if (results[0].toTensor().dim() > 0) return Tensors{sizes};
          return Tensors{arguments[4].toInt() == at::Reduction::Sum ? sizes.sum() : sizes.mean()};
        }},
-      {"log_sigmoid_backward",
-       [](const Op&, Values arguments, Values) { return Tensors{arguments[0].toTensor().abs()}; }},
-      {"softplus_backward",
-       [](const Op&, Values arguments, Values) { return Tensors{arguments[0].toTensor().abs()}; }},
+      {"log_sigmoid_backward", [](const Op&, Arguments arguments,
+                                  Arguments) { return Tensors{arguments[0].toTensor().abs()}; }},
+      {"softplus_backward", [](const Op&, Arguments arguments,
+                               Arguments) { return Tensors{arguments[0].toTensor().abs()}; }},
       {"native_batch_norm", batch_norm},
       {"native_batch_norm_backward", batch_norm_backward},
       {"native_layer_norm",
-       [](const Op&, Values arguments, Values results) {
+       [](const Op&, Arguments arguments, Arguments results) {
          return Tensors{results[1].toTensor().abs() * results[2].toTensor() *
                         abs_or_one(arguments[2], arguments[0].toTensor()).max()};
        }},
       {"native_layer_norm_backward",
-       [](const Op&, Values arguments, Values) {
+       [](const Op&, Arguments arguments, Arguments) {
          const at::Tensor dy = arguments[0].toTensor().abs();
          const at::Tensor& rstd = arguments[4].toTensor();
          const at::IntArrayRef row = dy.sizes().slice(dy.dim() - arguments[2].toIntList().size());
@@ -235,7 +237,7 @@ OpTraits classify(const c10::FunctionSchema& schema) {
 
 }  // namespace
 
-std::int64_t longest_sum(const OpTraits& traits, Values arguments) {
+std::int64_t longest_sum(const OpTraits& traits, Arguments arguments) {
   if (traits.sums_by_channel) {
     const at::Tensor& batch = arguments.front().toTensor();
     return batch.numel() / std::max<std::int64_t>(batch.size(1), 1);

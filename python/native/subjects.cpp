@@ -91,9 +91,8 @@ Subject subject_of(const py::handle& declared) {
   const Plan plan = make_plan(subject, {});
   // DDP imports this, which takes seconds. Here that is paid once, before any fork.
   if (plan.signature().has_modules()) py::module_::import("torch._dynamo");
-  const py::tuple both =
-      py::module_::import("rankcheck._implementation")
-          .attr("subject_and_reference")(declared, interface_of(plan));
+  const py::tuple both = py::module_::import("rankcheck._implementation")
+                             .attr("subject_and_reference")(declared, interface_of(plan));
   subject.factory = factory_of(both[0]);
   subject.declaration.fixed_rows = field<bool>(both[0], "fixes_rows");
   if (both[1].is_none()) return subject;

@@ -65,7 +65,9 @@ def reproduce(rank, store):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        torch.multiprocessing.spawn(reproduce, (folder + "/store",), WORLD_SIZE)
+        torch.multiprocessing.start_processes(
+            reproduce, (folder + "/store",), WORLD_SIZE, start_method="fork"
+        )
 """
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import warm_start
 
 ROOT = Path(__file__).resolve().parents[2]
 PRELUDE = """\
@@ -69,18 +70,19 @@ class Program:
         report = self.folder / "report.json"
         report.unlink(missing_ok=True)
         seeding = [] if arguments[0] in ("report", "corpus") else ["--seed", seed]
-        command = [*launcher, self.path, *arguments, *seeding, "--json", report]
+        words = list(map(str, [*arguments, *seeding, "--json", report]))
+        if any(".py" in word for word in words) and "mpi" not in words and not launcher:
+            status, text = warm_start.run(words, self.folder)
+        else:
+            status, text = self.start_afresh([*map(str, launcher), self.path, *words])
+        print(text)
+        return Outcome(status, text, json.loads(report.read_text()) if report.exists() else {})
+
+    def start_afresh(self, command):
         done = subprocess.run(
-            list(map(str, command)),
-            cwd=self.folder,
-            text=True,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            command, cwd=self.folder, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
-        print(done.stdout)
-        return Outcome(
-            done.returncode, done.stdout, json.loads(report.read_text()) if report.exists() else {}
-        )
+        return done.returncode, done.stdout
 
     def write(self, source, name="subjects.py"):
         path = self.folder / name

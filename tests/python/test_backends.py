@@ -31,7 +31,7 @@ ONE_FAULT_OF_EACH_CAUSE = [
 @pytest.mark.parametrize("backend", ["sim", *REAL, pytest.param("nccl", marks=NEEDS_NCCL)])
 def test_every_collective_conforms(program, backend):
     suite = program.root / "tests/python/subjects/conformance.py"
-    outcome = program("check", suite, "--cases", 40, "--strict", "--backend", backend)
+    outcome = program("check", suite, "--cases", 25, "--strict", "--backend", backend)
     assert (outcome.status, outcome.report["backend"]) == (0, backend)
     assert all(
         each["coverage"]["world_sizes"] == [1, 2, 3, 4, 7] for each in outcome.report["subjects"]

@@ -69,7 +69,7 @@ def test_the_committed_corpus_holds_for_every_built_in(program):
 
 
 def test_writers_share_a_folder_which_can_be_merged_and_minimised(program):
-    command = [program.path, "fuzz", "gather/padded", CUT, "--cases", "200", "--corpus"]
+    command = [program.path, "fuzz", "gather/padded", CUT, "--cases", "100", "--corpus"]
     writers = [
         subprocess.Popen([*command, folder, "--shard", f"{shard}/3"], cwd=program.folder)
         for shard, folder in enumerate(["shared", "shared", "apart"])

@@ -39,7 +39,7 @@ def run_commands(block, folder):
         assert status == (1 if "# Exits 1" in line else 0), line
 
 
-@pytest.mark.parametrize("page", filter(blocks_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks_of, PAGES)), ids=lambda page: page.name)
 def test_snippets_work(program, page):
     examples = "".join(
         each.read_text() for each in ROOT.glob("examples/**/*.*") if each.suffix != ".pyc"

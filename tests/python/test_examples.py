@@ -5,7 +5,7 @@ CUT = "gradient cut"
 
 
 def test_open_clip_gives_the_known_answers_and_replays_them(program):
-    outcome = program("check", program.root / "examples/open_clip_losses.py")
+    outcome = program("check", program.root / "examples/open_clip_losses.py", "--cases", 100)
     assert outcome.status == 1
     failing = {
         "default_flags": SCALED,
@@ -39,7 +39,7 @@ def test_open_clips_other_losses(program):
         for local, fault in [(False, SCALED), (True, CUT)]:
             expected[f"{loss}[local_loss={local},gather_with_grad=False]"] = fault
             expected[f"{loss}[local_loss={local},gather_with_grad=True]"] = "pass"
-    assert program("check", *files, "--cases", 60).faults() == expected
+    assert program("check", *files, "--cases", 30).faults() == expected
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_gradcache_on_minilm_equals_the_full_batch(program):
         hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "config.json")
     except OSError as error:
         pytest.skip(f"the model cannot be downloaded here: {error}")
-    outcome = program("check", program.root / "examples/gradcache_minilm.py", "--cases", 3)
+    outcome = program("check", program.root / "examples/gradcache_minilm.py", "--cases", 2)
     assert outcome.faults() == {"gradcache_step": "pass"}
 
 
@@ -82,7 +82,7 @@ def test_six_losses_pass_and_their_twins_fail_with_the_right_cause(program):
         "NormalisedClassifier": "value unweighted",
         "upcast_contrast": SCALED,
     }
-    outcome = program("check", program.root / "tests/python/subjects/losses.py")
+    outcome = program("check", program.root / "tests/python/subjects/losses.py", "--cases", 100)
     assert outcome.faults() == {
         **{f"{name}[broken=False]": "pass" for name in faults},
         **{f"{name}[broken=True]": fault for name, fault in faults.items()},

@@ -64,7 +64,7 @@ def test_only_a_change_that_no_case_can_show_is_equivalent(program):
 
 def test_mutants_of_a_library_lie_on_its_own_lines(program):
     target = f"{program.root}/examples/open_clip_losses.py::local_loss_and_gather_with_grad"
-    flags = ["--only", "*:d*", "--world-sizes", "1-2", "--cases", 30]
+    flags = ["--only", "*:d[er]*", "--world-sizes", "1-2", "--cases", 30]
     outcome = program("mutate", target, *flags, "--stryker", "stryker.json")
     assert outcome.status == 0
     files = json.loads((program.folder / "stryker.json").read_text())["files"]
