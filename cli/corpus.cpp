@@ -171,6 +171,11 @@ ExitStatus run_corpus_accept(const Invocation& invocation) {
   if (invocation.reason.find_first_not_of(' ') == std::string::npos)
     throw UsageError("say why it is accepted, with --reason");
   for (const std::string& path : invocation.operands) {
+    // A glob also takes in a finding's script.
+    if (path.ends_with(".py") &&
+        holds(invocation.operands, fs::path(path).replace_extension(".json").string())) {
+      continue;
+    }
     CaseFile file = read_case_file(path);
     if (!file.finding)
       throw UsageError(

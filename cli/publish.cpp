@@ -80,6 +80,7 @@ ExitStatus status_of(const Json& report, bool strict) {
   if (report["interrupted"] == true) return kInterrupted;
   if (any(Verdict::error)) return kMisuse;
   if (any(Verdict::fail)) return kFindings;
+  if (report.value("missing_shards", 0) > 0) return kNothingChecked;
   return any(Verdict::pass) && !(strict && any(Verdict::inconclusive)) ? kAllHold : kNothingChecked;
 }
 

@@ -1,16 +1,22 @@
-#include <algorithm>
+#include <string>
+#include <utility>
 #include <vector>
 #include "cli/command.h"
 #include "cli/publish.h"
 #include "harness/report/merge.h"
+#include "harness/text.h"
 
 namespace rankcheck {
 
 ExitStatus run_report(const Invocation& invocation) {
   std::vector<Json> reports;
-  std::ranges::transform(invocation.operands, std::back_inserter(reports), read_report);
+  for (const std::string& path : invocation.operands) {
+    Json report = read_report(path);
+    if (!holds(reports, report)) reports.push_back(std::move(report));
+  }
   const Publisher publisher(invocation);
-  const Json merged = merge_reports(reports);
+  Json merged = merge_reports(reports);
+  merged["missing_shards"] = missing_shards(merged);
   print_problems(merged);
   return publisher.publish(merged);
 }

@@ -73,6 +73,8 @@ ExitStatus Reporter::finish() {
   constexpr Seconds kLeastPatience{300};
   std::optional<Json> report =
       json_report(invocation_.settings.seed, invocation_.backend, results_, is_interrupted());
+  if (const Shard& shard = invocation_.settings.shard; shard.count > 1)
+    (*report)["shards"].push_back({{"index", shard.index}, {"count", shard.count}});
   if (invocation_.take_report) {
     Json with_text = *report;
     for (std::size_t i = 0; i < results_.size(); ++i)

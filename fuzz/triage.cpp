@@ -78,7 +78,8 @@ std::optional<std::size_t> Triage::find(const Finding& finding) const {
   return std::nullopt;
 }
 
-void Triage::recall_one(CorpusFile& file) {
+// Returns whether the case fails in a way that the record does not cover.
+bool Triage::recall_one(CorpusFile& file) {
   FindingRecord& record = *file.content.finding;
   const Case& test_case = file.content.test_case;
   constexpr int kChances = 3;  // For a fault that comes and goes.
@@ -88,7 +89,10 @@ void Triage::recall_one(CorpusFile& file) {
   // differs.
   const std::size_t bar = record.signature.find('|');
   const bool recurs = finding && finding->signature == record.signature.substr(0, bar);
-  if (!recurs && record.fixed.empty()) {
+  // A second fault can change the cause that the same wrong numbers are given.
+  const bool is_still_wrong = finding && finding->property == record.property &&
+                              !is_about_the_run({.property = record.property});
+  if (!recurs && !is_still_wrong && record.fixed.empty()) {
     result_.campaign->fixed.push_back({.property = record.property,
                                        .cause = record.cause,
                                        .first_seen = record.first_seen,
@@ -96,11 +100,8 @@ void Triage::recall_one(CorpusFile& file) {
     record.fixed = now_in_utc();
     write_case_file(file.path, file.content);
   }
-  if (!finding || find(*finding)) return;
-  if (!recurs || !record.fixed.empty()) {
-    add_new(*finding, context_.elapsed());
-    return;
-  }
+  if (!finding || find(*finding)) return false;
+  if (!recurs || !record.fixed.empty()) return true;
   finding->case_file = file.path;
   const std::filesystem::path script = std::filesystem::path(file.path).replace_extension(".py");
   if (std::filesystem::exists(script)) finding->script_file = script;
@@ -108,18 +109,24 @@ void Triage::recall_one(CorpusFile& file) {
       .is_new = false, .first_seen = record.first_seen, .accepted_because = record.accepted};
   signatures_.push_back({finding->signature, record.signature.substr(bar + 1)});
   result_.findings.push_back(*finding);
+  return false;
 }
 
 void Triage::recall(const Refuse& refuse) {
   const std::set<std::string> asked = question_for(plan_, context_.settings, true).properties;
   const std::string backend = plan_.real_world != nullptr ? plan_.real_world->backend() : "";
+  std::vector<Case> failing_anew;
   for (CorpusFile& file : findings_for(plan_, context_.corpus, refuse)) {
     const FindingRecord& record = *file.content.finding;
     const bool is_judged = context_.settings.properties.empty() || asked.contains(record.property);
     const bool fits =
         backend.empty() || file.content.test_case.world_size() <= plan_.space.world_sizes.back();
-    if (is_judged && fits && (record.backend.empty() || record.backend == backend))
-      recall_one(file);
+    if (!is_judged || !fits || (!record.backend.empty() && record.backend != backend)) continue;
+    if (recall_one(file)) failing_anew.push_back(file.content.test_case);
+  }
+  for (const Case& test_case : failing_anew) {
+    const std::optional<Finding> finding = explain(test_case, true);
+    if (finding && !find(*finding)) add_new(*finding, context_.elapsed());
   }
 }
 

@@ -52,7 +52,7 @@ class Triage {
   std::optional<Finding> explain(const Case& test_case, bool shrink,
                                  const std::optional<Failure>& seen = {});
   [[nodiscard]] std::optional<std::size_t> find(const Finding& finding) const;
-  void recall_one(CorpusFile& file);
+  bool recall_one(CorpusFile& file);
   void add_new(Finding finding, Seconds found_after);
 
   const Plan& plan_;

@@ -71,7 +71,8 @@ class SubjectTest(pytest.Item):
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         if not result:
             pytest.fail(f"{result}\nAgain: --rankcheck-seed={result.seed}", pytrace=False)
-        for warning in result.warnings:
+        alone = ["it ran on one rank only"] if result.coverage["world_sizes"] == [1] else []
+        for warning in [*result.warnings, *alone]:
             warnings.warn(f"{result.name}: {warning}", stacklevel=1)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:

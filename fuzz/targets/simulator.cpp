@@ -60,7 +60,7 @@ Work start(const Move& move, const Group& group, const at::Tensor& own) {
     case Operation::all_to_all:
       return group->alltoall(other_each, each.front());
     case Operation::all_to_all_single:
-      return group->alltoall_base(other_whole, whole, equal, equal);
+      return group->all_to_all_single(other_whole, whole, equal, equal);
     case Operation::barrier:
       return group->barrier();
     case Operation::send:

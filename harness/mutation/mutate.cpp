@@ -184,14 +184,21 @@ void give_verdict(SubjectResult& result, const MutateSettings& mutating) {
   const std::optional<double> score = mutation.score();
   if (!score) {
     result.verdict = Verdict::inconclusive;
-    result.reason = mutation.untried > 0 ? "No mutant was judged in the time."
-                                         : "It has no mutant that changes its results.";
+    result.reason = "It has no mutant that changes its results.";
+    if (mutation.mutants.empty() && mutating.only != "*")
+      result.reason = fmt::format("No mutant's id matches {}; --json lists them.", mutating.only);
+    if (mutation.untried > 0) result.reason = "No mutant was judged in the time.";
   } else if (*score < mutating.min_score) {
     result.verdict = Verdict::fail;
     result.reason = fmt::format("The check misses {}.",
                                 counted(mutation.count(MutantStatus::survived), "mutant"));
     if (mutating.min_score < 1)
       result.reason += fmt::format(" The score is below {:g}%.", 100 * mutating.min_score);
+  } else if (const double killed = mutation.count(MutantStatus::killed);
+             killed / (killed + mutation.count(MutantStatus::survived) + mutation.untried) <
+             mutating.min_score) {
+    result.verdict = Verdict::inconclusive;
+    result.reason = "Too many mutants were not tried for the score to be sure; give it more time.";
   }
 }
 

@@ -120,6 +120,14 @@ std::string tally_line(const Json& report) {
     });
     if (count > 0) parts.push_back(fmt::format("{} {}", count, kWords.at(verdict)));
   }
+  std::int64_t accepted = 0;
+  for (const Json& subject : subjects) {
+    for (const Json& finding : subject["findings"])
+      accepted += finding.value("status", "") == "accepted" ? 1 : 0;
+  }
+  if (accepted > 0) parts.push_back("with " + counted(accepted, "accepted finding"));
+  if (const int missing = report.value("missing_shards", 0); missing > 0)
+    parts.push_back(fmt::format("with {} missing", counted(missing, "shard")));
   return fmt::format("{}{}{}{}", report["interrupted"] == true ? "Interrupted after " : "",
                      counted(std::ssize(subjects), "subject"), parts.empty() ? "" : ": ",
                      fmt::join(parts, ", "));
@@ -131,7 +139,8 @@ std::string describe_problems(const Json& subject) {
   if (subject["reason"].is_string()) text += wrapped(subject["reason"]);
   for (const Json& mutant : subject.value("mutants", Json::array())) {
     if (mutant["status"] == "survived")
-      text += fmt::format("  {}: {}\n", mutant.value("id", ""), mutant.value("advice", ""));
+      text +=
+          fmt::format("  {} survived; {}\n", mutant.value("id", ""), mutant.value("advice", ""));
   }
   return printable(text);
 }

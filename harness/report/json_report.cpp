@@ -164,11 +164,9 @@ Json to_report(const SubjectResult& result) {
 
 Json json_report(std::uint64_t seed, const std::string& backend,
                  const std::vector<SubjectResult>& results, bool interrupted) {
-  Json json{{"format", kReportFormat},
-            {"seed", seed},
-            {"backend", backend},
-            {"interrupted", interrupted},
-            {"subjects", Json::array()}};
+  Json json{{"format", kReportFormat}, {"seed", seed},
+            {"backend", backend},      {"interrupted", interrupted},
+            {"shards", Json::array()}, {"subjects", Json::array()}};
   for (const SubjectResult& result : results) json["subjects"].push_back(to_report(result));
   return json;
 }

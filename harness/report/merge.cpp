@@ -5,6 +5,8 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <ranges>
 #include <span>
 #include <string>
 #include "harness/case/file.h"
@@ -147,7 +149,7 @@ Json read_report(const std::filesystem::path& path) {
     if (report.at("format") > kReportFormat)
       throw UsageError("its format is newer than this rankcheck; upgrade it");
     // Merged with itself, it shows any field that it lacks.
-    merge_reports({report, report});
+    missing_shards(merge_reports({report, report}));
     return report;
   } catch (const Json::exception& error) {
     throw refusal(
@@ -161,9 +163,20 @@ Json merge_reports(const std::vector<Json>& reports) {
   Json merged = reports.front();
   for (const Json& report : std::span(reports).subspan(1)) {
     if (report.at("interrupted") == true) merged["interrupted"] = true;
+    for (const Json& shard : report.at("shards")) merged["shards"].push_back(shard);
     unite(merged.at("subjects"), report.at("subjects"), is_same_subject, merge_subject);
   }
   return merged;
+}
+
+// Several jobs may be split in the same way, so each share must be there as often as the others.
+std::int64_t missing_shards(const Json& report) {
+  std::map<int, std::map<int, std::int64_t>> copies;  // By count, then index.
+  for (const Json& shard : report.at("shards")) ++copies[shard.at("count")][shard.at("index")];
+  std::int64_t missing = -std::ssize(report["shards"]);
+  for (const auto& [count, by_index] : copies)
+    missing += count * std::ranges::max(std::views::values(by_index));
+  return missing;
 }
 
 }  // namespace rankcheck

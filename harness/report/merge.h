@@ -13,4 +13,6 @@ Json read_report(const std::filesystem::path& path);
 // that lacks a field.
 Json merge_reports(const std::vector<Json>& reports);
 
+std::int64_t missing_shards(const Json& report);
+
 }  // namespace rankcheck

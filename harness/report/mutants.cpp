@@ -100,13 +100,13 @@ std::string describe(const MutationResult& mutation) {
       text += fmt::format("  and {} more, which --json lists\n", ids.size() - kMostShown);
   }
   if (mutation.killers.empty()) return text;
-  return text + fmt::format("The fewest cases that kill them ({}) are in {}\n",
+  return text + fmt::format("The fewest cases that make all these kills ({}) are in {}\n",
                             mutation.killers.size(),
                             std::filesystem::path(mutation.killers.front()).parent_path().string());
 }
 
 std::vector<TitledTable> kill_matrices(const Json& report) {
-  const std::string fixed_test = "fixed test kills";
+  const std::string fixed_test = "killed by one fixed case";
   Counts fates;
   Counts properties;
   Counts needs;
@@ -123,9 +123,12 @@ std::vector<TitledTable> kill_matrices(const Json& report) {
     }
   }
   if (fates.empty()) return {};
-  return {{"Mutants", table_of(fates, {"killed", "survived", "equivalent", fixed_test})},
-          {"Properties that fail on the killing case", table_of(properties, property_names())},
-          {"What the killing case needed", table_of(needs, {all_needs.begin(), all_needs.end()})}};
+  std::vector<TitledTable> tables{
+      {"Mutants", table_of(fates, {"killed", "survived", "equivalent", fixed_test})},
+      {"Properties that fail on the killing case", table_of(properties, property_names())},
+      {"What the killing case needed", table_of(needs, {all_needs.begin(), all_needs.end()})}};
+  std::erase_if(tables, [](const TitledTable& each) { return each.table.size() <= 2; });
+  return tables;
 }
 
 Json stryker_report(const Json& report) {

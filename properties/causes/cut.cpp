@@ -144,8 +144,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   const std::optional<std::string> evidence = find_evidence(investigation);
   if (!evidence) return std::nullopt;
   return Diagnosis{.message = fmt::format(
-                       "The value is right, but {} points in a wrong direction, so no factor mends "
-                       "it.\n{}\nUsual reason: a plain all_gather or all_reduce, which autograd "
+                       "The value is right, but {} is wrong, and no one factor mends it on all "
+                       "cases.\n{}\nUsual reason: a plain all_gather or all_reduce, which autograd "
                        "does not see, or a backward that does not sum over ranks.{}{}",
                        wrong_tensor_of(anchor), *evidence,
                        by_slopes ? " Targets that are computed under no_grad look the same.\n" : "",

@@ -57,7 +57,8 @@ def result_in(report: dict[str, Any]) -> Result:
                 key: each[key]
                 for key in ("property", "cause", "tensor", "factor", "message", "case")
             },
-            **{key: each[key] and Path(each[key]) for key in ("case_file", "script_file")},
+            case_file=each["case_file"] and Path(each["case_file"]),
+            script_file=each["script_file"] and Path(each["script_file"]),
         )
         for each in subject["findings"]
     )

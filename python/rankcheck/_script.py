@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _Json = dict[str, Any]
 _FRAME = """\
 # {title}
-# Run it with python. It fails for as long as the fault is there.
+# Run it with python. It fails until the fault is mended, in the code copied here or in its imports.
 
 from __future__ import annotations
 

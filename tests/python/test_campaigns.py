@@ -51,6 +51,30 @@ def test_findings_are_new_then_known_accepted_or_fixed(program):
     assert night()[:2] == (0, {"exception": "accepted", "crash": "fixed"})
 
 
+def test_a_second_fault_does_not_pass_for_the_fix_of_the_first(program):
+    path = program.write(
+        """
+        @subject(inputs=X, world_sizes=[1, 2, 3], dtypes=["float64"])
+        def loss(x):
+            total = x.sum(0)
+            dist.all_reduce(total)
+            second = os.path.exists("second") and dist.get_world_size() == 3
+            return (total.tanh() + x.square().mean()).sum() * (1.5 if second else 1)
+        """
+    )
+
+    def night():
+        return statuses(program("fuzz", path, "--cases", 30, "--corpus", "corpus"), "loss")
+
+    assert night() == {"cut": "new"}
+    files = (program.folder / "corpus/findings").glob("*/*")
+    assert program("corpus", "accept", *files, "--reason", "known").status == 0
+    (program.folder / "second").touch()
+    assert "fixed" not in night().values()
+    (program.folder / "second").unlink()
+    assert night()["cut"] == "accepted"
+
+
 @pytest.mark.parametrize("guidance", [[], ["--unguided"]])
 def test_a_finding_ends_nothing_and_is_reported_once(program, guidance):
     outcome = program("fuzz", CUT, "gather/padded", "--cases", 300, *guidance)
@@ -106,6 +130,14 @@ def test_shards_of_a_check_add_up_to_the_whole(program):
         assert (merged.status, merged.faults()) == (1, whole.faults())
         for key in ("dtypes", "world_sizes"):
             assert merged["clip/local"]["coverage"][key] == whole["clip/local"]["coverage"][key]
+
+
+def test_a_lost_shard_is_no_pass_and_a_repeated_one_counts_once(program):
+    program("check", "gather/padded", "--cases", 30, "--shard", "1/3")
+    (program.folder / "report.json").rename(program.folder / "1.json")
+    merged = program("report", "1.json", "1.json")
+    assert (merged.status, merged["gather/padded"]["cases"]) == (5, 10)
+    assert "with 2 shards missing" in merged.text
 
 
 def processes_in(folder):

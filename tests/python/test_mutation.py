@@ -40,6 +40,13 @@ def test_weak_checking_leaves_survivors_and_says_what_kills_them(program):
     assert program("mutate", GATHER, *only, "--world-sizes", 1, "--min-score", 0).status == 0
 
 
+def test_mutants_that_were_not_tried_do_not_pass_the_gate(program):
+    outcome = program("mutate", "siglip/reduce", "--cases", 5, "--time", "1s", "--min-score", "95%")
+    assert outcome.status == 5
+    assert outcome["siglip/reduce"]["untried_mutants"] > 0
+    assert "No mutant's id matches" in program("mutate", GATHER, "--only", "nothing").text
+
+
 def test_a_subject_that_fails_is_not_mutated(program):
     name = "faulty/spliced_without_factor"
     outcome = program("mutate", name, "--cases", 20)
