@@ -177,9 +177,10 @@ ExitStatus run_corpus_accept(const Invocation& invocation) {
       continue;
     }
     CaseFile file = read_case_file(path);
-    if (!file.finding)
+    if (!file.finding) {
       throw UsageError(
           fmt::format("{} is no finding of a campaign; corpus stats lists those", path));
+    }
     file.finding->accepted = invocation.reason;
     write_case_file(path, file);
     fmt::print("Accepted {}: {} ({})\n", printable(file.subject), printable(file.finding->property),

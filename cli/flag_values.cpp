@@ -145,7 +145,8 @@ double parse_score(const std::string& text) {
   double score = -1;
   const std::string_view rest(std::from_chars(text.data(), text.data() + text.size(), score).ptr);
   if (rest == "%" || score > 1) score /= 100;
-  if ((!rest.empty() && rest != "%") || !(score >= 0 && score <= 1)) {
+  const bool is_share = score >= 0 && score <= 1;
+  if ((!rest.empty() && rest != "%") || !is_share) {
     throw UsageError(fmt::format("cannot read '{}'; write a share such as 95% or 0.95", text));
   }
   return score;

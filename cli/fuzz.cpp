@@ -31,9 +31,10 @@ ExitStatus run_fuzz(const Invocation& invocation) {
                                     .on_finding = announce,
                                     .progress_of = Reporter::progress_of});
   for (SubjectResult& result : outcome.results) reporter.add(std::move(result));
-  if (!outcome.write_error.empty())
+  if (!outcome.write_error.empty()) {
     reporter.refuse(outcome.write_error +
                     "; the campaign ended there, and what it had saved is unharmed");
+  }
   return reporter.finish();
 }
 

@@ -109,7 +109,7 @@ class SubjectCampaign {
     run_bursts(
         [&]() -> std::optional<Job> {
           if (saved_.empty() || context_.elapsed() > end) return std::nullopt;
-          const Job job = burst_of_cases({saved_.back()});
+          Job job = burst_of_cases({saved_.back()});
           saved_.pop_back();
           return job;
         },

@@ -14,13 +14,19 @@
 namespace rankcheck {
 namespace {
 
-std::optional<Case> case_for(const Plan& plan, const CorpusFile& file) {
-  try {
-    const Case test_case = completed(file.content.test_case, plan.declared);
-    return plan.declared.contains(test_case) ? std::optional(test_case) : std::nullopt;
-  } catch (const UsageError&) {
-    return std::nullopt;
+// The cases that the subject can run, each with the index of its file.
+std::vector<std::pair<int, Case>> cases_within(const Plan& plan,
+                                               const std::vector<CorpusFile>& files) {
+  std::vector<std::pair<int, Case>> cases;
+  for (int index = 0; index < std::ssize(files); ++index) {
+    try {
+      const Case test_case = completed(files[index].content.test_case, plan.declared);
+      if (plan.declared.contains(test_case)) cases.emplace_back(index, test_case);
+    } catch (const UsageError&) {
+      continue;
+    }
   }
+  return cases;
 }
 
 }  // namespace
@@ -34,11 +40,7 @@ std::vector<std::filesystem::path> needless_files(const std::vector<Plan>& plans
   std::set<int> passed;
   std::set<int> failed;
   for (const Plan& plan : plans) {
-    std::vector<std::pair<int, Case>> cases;
-    for (int index = 0; index < std::ssize(files); ++index) {
-      if (const auto test_case = case_for(plan, files[index]))
-        cases.emplace_back(index, *test_case);
-    }
+    const std::vector<std::pair<int, Case>> cases = cases_within(plan, files);
     const std::vector<Entry> no_entries;
     std::map<Feature, std::vector<int>> files_with;
     auto asked = cases.begin();

@@ -167,7 +167,7 @@ std::optional<Case> finished(const Space& space, Case changed, const Case& befor
 }  // namespace
 
 Case mutate_case(const Space& space, const Case& test_case, Random& random) {
-  const Case donor = generate_case(space, random.next(), 0);
+  Case donor = generate_case(space, random.next(), 0);
   const Material from{.space = space, .donor = donor, .random = random};
   // Some cases are wholly new, so that the search never does much worse than a blind one.
   constexpr int kOneNewIn = 8;

@@ -54,9 +54,10 @@ class Writer {
       const Step& step = test_case.steps[index];
       Json each{{"rows", step.rows}, {"eval", step.eval}, {"upstream", Json::array()}};
       for (const Input& one : plan.signature().inputs) {
-        if (one.is_tensor())
+        if (one.is_tensor()) {
           each["inputs"][one.name] =
               input(one, test_case, step, batch.steps[index].inputs.at(one.name));
+        }
       }
       for (const Array& upstream : batch.steps[index].upstream) {
         each["upstream"].push_back(tensor(upstream, test_case.dtype, test_case.upstream_layout));

@@ -138,9 +138,10 @@ std::string describe_problems(const Json& subject) {
   for (const Json& finding : subject["findings"]) text += finding["text"].get<std::string>();
   if (subject["reason"].is_string()) text += wrapped(subject["reason"]);
   for (const Json& mutant : subject.value("mutants", Json::array())) {
-    if (mutant["status"] == "survived")
+    if (mutant["status"] == "survived") {
       text +=
           fmt::format("  {} survived; {}\n", mutant.value("id", ""), mutant.value("advice", ""));
+    }
   }
   return printable(text);
 }

@@ -28,9 +28,10 @@ Json to_report(const SourcePlace& place) {
 
 Json to_report(const RankTrace& trace) {
   Json json{{"finished", trace.finished}, {"calls", Json::array()}};
-  for (const RankTrace::Call& call : trace.calls)
+  for (const RankTrace::Call& call : trace.calls) {
     json["calls"].push_back(
         {{"ordinal", call.ordinal}, {"call", call.text}, {"stuck", call.stuck}});
+  }
   return json;
 }
 

@@ -14,9 +14,10 @@ namespace {
 
 std::string headline(const Json& subject) {
   std::vector<std::string> faults;
-  for (const Json& finding : subject["findings"])
+  for (const Json& finding : subject["findings"]) {
     faults.push_back(
         fmt::format("{} ({})", finding.value("property", ""), finding.value("cause", "")));
+  }
   return subject["reason"].is_string() ? subject["reason"].get<std::string>()
                                        : fmt::format("{}", fmt::join(faults, ", "));
 }

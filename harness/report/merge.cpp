@@ -116,9 +116,10 @@ void merge_subject(Json& subject, const Json& more) {
   }
   merge_coverage(subject.at("coverage"), more.at("coverage"));
   unite(subject.at("findings"), more.at("findings"), is_same_finding, join_findings);
-  if (more.contains("mutants"))
+  if (more.contains("mutants")) {
     unite(subject.emplace("mutants", Json::array()).first.value(), more["mutants"],
           equal_in({"id"}), {});
+  }
   if (!more.contains("progress")) return;
   unite(subject.emplace("fixed", Json::array()).first.value(), more.at("fixed"),
         equal_in({"property", "cause", "first_seen"}), {});
