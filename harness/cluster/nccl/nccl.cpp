@@ -3,9 +3,17 @@
 #include <fmt/format.h>
 
 #include <cstdlib>
-#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
 #include "harness/cluster/carrier.h"
+
+// PyTorch 2.16 has only its second NCCL backend.
+#if __has_include(<torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>)
+#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
+using NcclBackend = c10d::ProcessGroupNCCL;
+#else
+#include <torch/csrc/distributed/c10d/nccl2/ProcessGroupNCCL.hpp>
+using NcclBackend = c10d::nccl2::ProcessGroupNCCL;
+#endif
 
 namespace rankcheck {
 namespace {
@@ -21,11 +29,14 @@ void pose_as_own_machine(const Seat& seat) {
 std::shared_ptr<Carrier> connect(const Seat& seat) {
   if (seat.loopback) setenv("NCCL_SOCKET_IFNAME", "lo", 0);
   if (seat.shares_gpus) pose_as_own_machine(seat);
-  c10::cuda::set_device(
-      static_cast<c10::DeviceIndex>(seat.local_rank % c10::cuda::device_count_ensure_non_zero()));
+  const auto gpu =
+      static_cast<c10::DeviceIndex>(seat.local_rank % c10::cuda::device_count_ensure_non_zero());
+  c10::cuda::set_device(gpu);
   return make_c10d_carrier(seat,
-                           [](const c10::intrusive_ptr<c10d::Store>& store, int rank, int size) {
-                             return c10::make_intrusive<c10d::ProcessGroupNCCL>(store, rank, size);
+                           [gpu](const c10::intrusive_ptr<c10d::Store>& store, int rank, int size) {
+                             auto backend = c10::make_intrusive<NcclBackend>(store, rank, size);
+                             backend->setBoundDeviceId(at::Device(at::kCUDA, gpu));
+                             return backend;
                            });
 }
 
