@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include "harness/world/buffers.h"
 #include "harness/world/group.h"
 #include "harness/world/rank_context.h"
 #include "harness/world/tensors.h"
@@ -262,7 +263,7 @@ class RoutedBackend final : public c10d::Backend {
     TORCH_CHECK(whole.numel() % size() == 0, "a buffer of shape ", whole.sizes(),
                 " cannot be shared equally among ", size(), " ranks");
     const bool by_rows = whole.dim() > 0 && whole.size(0) % size() == 0;
-    return (by_rows ? whole : whole.view(-1)).tensor_split(size());
+    return split_rows(by_rows ? whole : whole.view(-1), size());
   }
 
   Tensors pieces(const at::Tensor& whole, const std::vector<std::int64_t>& rows) const {
@@ -270,7 +271,7 @@ class RoutedBackend final : public c10d::Backend {
     if (!rows.empty()) return per_member(whole.split_with_sizes(rows));
     TORCH_CHECK(whole.size(0) % size() == 0, whole.size(0), " rows cannot be shared equally among ",
                 size(), " ranks");
-    return whole.tensor_split(size());
+    return split_rows(whole, size());
   }
 
   void submit(Call call, const Tensors& results, RequestWork& work) const {

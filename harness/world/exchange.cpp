@@ -3,9 +3,9 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
+#include "harness/world/buffers.h"
 #include "harness/world/tensors.h"
 
 namespace rankcheck {
@@ -13,16 +13,10 @@ namespace {
 
 using ReduceOp = c10d::ReduceOp;
 
-std::int64_t version_of(const at::Tensor& tensor) {
+// The pieces of a whole were cut out of autograd's sight, so only the whole counts their changes.
+std::int64_t version_of(const Call& call, std::size_t input) {
+  const at::Tensor& tensor = call.whole_input.defined() ? call.whole_input : call.inputs[input];
   return tensor.is_inference() ? 0 : tensor._version();
-}
-
-void poison(const at::Tensor& output) {
-  if (output.is_floating_point()) {
-    output.fill_(std::numeric_limits<double>::quiet_NaN());
-  } else if (output.scalar_type() == at::kLong || output.scalar_type() == at::kInt) {
-    output.fill_(-1);
-  }
 }
 
 at::Tensor premultiplied(const at::Tensor& term, const ReduceOp& op) {
@@ -31,36 +25,41 @@ at::Tensor premultiplied(const at::Tensor& term, const ReduceOp& op) {
   return factor.tensor_factor.defined() ? term * factor.tensor_factor : term * factor.double_factor;
 }
 
-at::Tensor combine(const at::Tensor& a, const at::Tensor& b, const ReduceOp& op) {
+void combine_into(at::Tensor& total, const at::Tensor& term, const ReduceOp& op) {
+  const auto shaped = [&] { return term.reshape(total.sizes()); };
   switch (op.op_) {
     case ReduceOp::PRODUCT:
-      return a * b;
+      total.mul_(shaped());
+      break;
     case ReduceOp::MIN:
-      return at::minimum(a, b);
+      total = at::minimum(total, shaped());
+      break;
     case ReduceOp::MAX:
-      return at::maximum(a, b);
+      total = at::maximum(total, shaped());
+      break;
     case ReduceOp::BAND:
-      return at::bitwise_and(a, b);
+      total.bitwise_and_(shaped());
+      break;
     case ReduceOp::BOR:
-      return at::bitwise_or(a, b);
+      total.bitwise_or_(shaped());
+      break;
     case ReduceOp::BXOR:
-      return at::bitwise_xor(a, b);
+      total.bitwise_xor_(shaped());
+      break;
     default:
-      return a + b;
+      add_into(total, term);
   }
-}
-
-at::Tensor shaped_as(const at::Tensor& data, const at::Tensor& model) {
-  return data.sizes() == model.sizes() ? data : data.reshape(model.sizes());
 }
 
 }  // namespace
 
 PostedCall::PostedCall(Call posted) : call(std::move(posted)) {
   const PlainOps plain;
-  for (const at::Tensor& input : call.inputs) {
-    sent.push_back(input.clone(at::MemoryFormat::Contiguous));
-    versions_.push_back(version_of(input));
+  sent.reserve(call.inputs.size());
+  versions_.reserve(call.inputs.size());
+  for (std::size_t i = 0; i < call.inputs.size(); ++i) {
+    sent.push_back(contiguous_copy(call.inputs[i]));
+    versions_.push_back(version_of(call, i));
   }
   // An output that shares memory with an input may be read before the wait, as the input.
   const auto poison_if_pure = [&](const at::Tensor& output) {
@@ -78,7 +77,7 @@ bool PostedCall::inputs_changed() const {
   const PlainOps plain;
   for (std::size_t i = 0; i < sent.size(); ++i) {
     // Views share a version counter, so a new version alone proves nothing.
-    if (version_of(call.inputs[i]) == versions_[i]) continue;
+    if (version_of(call, i) == versions_[i]) continue;
     if (!at::allclose(call.inputs[i], sent[i], 0, 0, /*equal_nan=*/true)) return true;
   }
   return false;
@@ -95,7 +94,11 @@ at::Tensor Exchange::reduce(const std::vector<Transfer>& transfers) const {
   for (const Transfer& transfer : transfers) {
     const PostedCall& sender = *posted_[transfer.sender];
     const at::Tensor term = premultiplied(sender.sent[transfer.input], sender.call.reduce_op);
-    total = total.defined() ? combine(total, shaped_as(term, total), sender.call.reduce_op) : term;
+    if (total.defined()) {
+      combine_into(total, term, sender.call.reduce_op);
+    } else {
+      total = contiguous_copy(term);
+    }
   }
   if (calls_.front()->reduce_op.op_ != ReduceOp::AVG) return total;
   const auto count = std::ssize(transfers);
@@ -109,8 +112,7 @@ void Exchange::deliver(int receiver) {
   if (transfers.empty()) return;
   if (!is_reduction(call.operation)) {
     for (const Transfer& transfer : transfers) {
-      const at::Tensor& output = call.outputs[transfer.output];
-      output.copy_(shaped_as(posted_[transfer.sender]->sent[transfer.input], output));
+      copy_into(call.outputs[transfer.output], posted_[transfer.sender]->sent[transfer.input]);
     }
     return;
   }
@@ -118,7 +120,7 @@ void Exchange::deliver(int receiver) {
   const bool alone_in_place = calls_.size() == 1 && output.is_same(call.inputs.front());
   if (alone_in_place && call.reduce_op.op_ != ReduceOp::PREMUL_SUM) return;
   if (!total_.defined() || call.operation != Operation::all_reduce) total_ = reduce(transfers);
-  output.copy_(shaped_as(total_, output));
+  copy_into(output, total_);
 }
 
 }  // namespace rankcheck

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <numeric>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -28,6 +29,26 @@ void now_and_then_seek_an_idle_core() {
   std::this_thread::sleep_for(std::chrono::microseconds(1));
   due = Pulse::Clock::now() + kInterval;
 }
+
+// Keeps the calling thread on one core while it lives.
+class Confinement {
+ public:
+  Confinement() {
+    now_and_then_seek_an_idle_core();
+    core_ = sched_getcpu();
+    sched_getaffinity(0, sizeof(allowed_), &allowed_);
+    confine(pthread_self(), core_);
+  }
+  ~Confinement() { sched_setaffinity(0, sizeof(allowed_), &allowed_); }
+  Confinement(const Confinement&) = delete;
+  Confinement& operator=(const Confinement&) = delete;
+
+  [[nodiscard]] int core() const { return core_; }
+
+ private:
+  int core_ = 0;
+  cpu_set_t allowed_{};
+};
 
 // A rank's thread. It runs only while it holds the turn.
 class Seat {
@@ -93,19 +114,15 @@ Scheduler::Scheduler(int ranks, std::uint32_t schedule, std::function<void()> on
 void Scheduler::run(const std::function<void(int)>& body) {
   // Waking a thread on another core costs more than a rank's turn. So for the length of a run all
   // ranks stay on the caller's core.
-  now_and_then_seek_an_idle_core();
-  const int core = sched_getcpu();
+  std::optional<Confinement> caller;
   for (int rank = 1; rank < std::ssize(states_); ++rank) {
+    if (!caller) caller.emplace();
     seat(rank).job = [this, rank, &body] { play(rank, body); };
-    seat(rank).move_to(core);
+    seat(rank).move_to(caller->core());
   }
-  cpu_set_t allowed{};
-  sched_getaffinity(0, sizeof(allowed), &allowed);
-  confine(pthread_self(), core);
   switch_from(0);
   play(0, body);
   seat(0).await_turn();
-  sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
 void Scheduler::play(int rank, const std::function<void(int)>& body) {

@@ -1,6 +1,7 @@
 #include "harness/world/tensors.h"
 
 #include <ATen/ATen.h>
+#include <ATen/EmptyTensor.h>
 
 #include <algorithm>
 #include <array>
@@ -8,6 +9,7 @@
 
 #include "harness/case/strides.h"
 #include "harness/taps/tap.h"
+#include "harness/world/buffers.h"
 
 namespace rankcheck {
 namespace {
@@ -17,6 +19,15 @@ constexpr std::array kScalarTypes{at::kDouble, at::kFloat, at::kHalf, at::kBFloa
 at::Tensor view_of(const Array& array) {
   if (array.data.empty()) return at::empty(array.shape, at::kDouble);
   return at::from_blob(const_cast<double*>(array.data.data()), array.shape, at::kDouble);
+}
+
+at::Tensor as_contiguous_float64(const at::Tensor& tensor) {
+  if (is_ordinary(tensor) && tensor.scalar_type() == at::kDouble) return tensor;
+  const PlainOps plain;
+  // Any op makes a lazy tensor, as a functional collective returns, wait and give a plain one.
+  const at::Tensor ready = tensor.key_set().has(c10::DispatchKey::Python) ? tensor.clone() : tensor;
+  const at::Tensor dense = ready.is_sparse() ? ready.to_dense() : ready;
+  return dense.to(at::kCPU, at::kDouble).contiguous();
 }
 
 }  // namespace
@@ -36,11 +47,7 @@ std::optional<Dtype> dtype_of(at::ScalarType type) {
 }
 
 Array to_array(const at::Tensor& tensor) {
-  const PlainOps plain;
-  // Any op makes a lazy tensor, as a functional collective returns, wait and give a plain one.
-  const at::Tensor ready = tensor.key_set().has(c10::DispatchKey::Python) ? tensor.clone() : tensor;
-  const at::Tensor dense = ready.is_sparse() ? ready.to_dense() : ready;
-  const at::Tensor values = dense.to(at::kCPU, at::kDouble).contiguous();
+  const at::Tensor values = as_contiguous_float64(tensor);
   Array array{.shape = values.sizes().vec()};
   if (values.numel() > 0) {
     const auto* first = values.const_data_ptr<double>();
@@ -50,6 +57,11 @@ Array to_array(const at::Tensor& tensor) {
 }
 
 at::Tensor to_tensor(const Array& array, at::ScalarType type, Layout layout, at::Device device) {
+  if (layout == Layout::contiguous && type == at::kDouble && device.is_cpu()) {
+    at::Tensor tensor(at::detail::empty_cpu(array.shape, at::kDouble));
+    std::ranges::copy(array.data, tensor.mutable_data_ptr<double>());
+    return tensor;
+  }
   const PlainOps plain;
   if (layout == Layout::broadcast) {
     return view_of(array).narrow(-1, 0, 1).to(device, type, false, true).expand(array.shape);

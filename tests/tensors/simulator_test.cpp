@@ -136,6 +136,21 @@ TEST(Simulator, ChangingAnInputBeforeTheWaitIsAFinding) {
   EXPECT_EQ(result.failure.cause, "unwaited");
 }
 
+TEST(Simulator, ChangingABufferThatIsSentInPiecesIsAFindingToo) {
+  for (const bool reduces : {true, false}) {
+    const Simulated result = simulate(2, [=](const Group& world, int) {
+      at::Tensor whole = filled(0);
+      at::Tensor received = filled(0, {reduces ? 1 : 2, 3});
+      std::vector<std::int64_t> equal_rows;
+      const auto work = reduces ? world->reduce_scatter_single(received, whole)
+                                : world->all_to_all_single(received, whole, equal_rows, equal_rows);
+      whole.add_(1);
+      work->wait();
+    });
+    EXPECT_EQ(result.failure.cause, "unwaited");
+  }
+}
+
 TEST(Simulator, PollingLetsOtherRanksRunAndEndsInADeadlockIfNoneCan) {
   for (const int ranks_that_call : {1, 2}) {
     const Simulated result = simulate(2, [=](const Group& world, int rank) {
