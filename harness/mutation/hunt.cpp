@@ -18,6 +18,11 @@ namespace {
 constexpr int kWideWorld = 16;
 constexpr int kWideTimes = 5;
 constexpr int kLeastWideCases = 1000;
+constexpr int kCasesInStretch = 50;
+
+int wide_cases(const Settings& settings) {
+  return std::max(kLeastWideCases, kWideTimes * settings.cases);
+}
 
 Space wide_space(const Plan& plan) {
   Space wide = plan.declared;
@@ -34,6 +39,27 @@ Question hasty(Question question) {
 }
 
 }  // namespace
+
+int stretches_of_wider_sample(const Settings& settings) {
+  return ((wide_cases(settings) - 1) / kCasesInStretch) + 1;
+}
+
+void add_stretch(Fate& fate, Fate stretch) {
+  stretch.result.cases += fate.result.cases;
+  stretch.result.cases_changed += fate.result.cases_changed;
+  fate = std::move(stretch);
+}
+
+void conclude(Fate& fate) {
+  fate.undecided = false;
+  MutantResult& result = fate.result;
+  if (result.cases_changed == 0) {
+    result.advice = "it never took effect in a conclusive case";
+    return;
+  }
+  result.status = MutantStatus::equivalent;
+  result.advice.clear();
+}
 
 std::vector<Case> survey_cases(const Plan& plan) {
   constexpr int kOfDeclared = 64;
@@ -134,14 +160,14 @@ void Hunt::advise(Case killer, const Space& wide) {
                                       : fmt::format("killed with {}", fmt::join(flags, " "));
 }
 
-void Hunt::try_wider_sample() {
+Fate Hunt::run_stretch(int stretch) {
   MutantResult& result = fate_.result;
   const Space wide = wide_space(plan_);
-  const int count = std::max(kLeastWideCases, kWideTimes * settings_.cases);
+  const int end = std::min((stretch + 1) * kCasesInStretch, wide_cases(settings_));
   result.status = MutantStatus::survived;
   result.advice = "killed by a wider search";
   fate_.killer = -1;
-  for (int index = 0; index < count; ++index) {
+  for (int index = stretch * kCasesInStretch; index < end; ++index) {
     const Case test_case = generate_case(wide, ~settings_.seed, index);
     if (!kills_and_counts(test_case, question_for(plan_, {}, is_thorough(index)))) continue;
     Trial unmutated(plan_, test_case);
@@ -151,14 +177,10 @@ void Hunt::try_wider_sample() {
     } else {
       advise(test_case, wide);
     }
-    return;
+    return fate_;
   }
-  if (result.cases_changed == 0) {
-    result.advice = "it never took effect in a conclusive case";
-    return;
-  }
-  result.status = MutantStatus::equivalent;
-  result.advice.clear();
+  fate_.undecided = true;
+  return fate_;
 }
 
 Fate Hunt::run(const std::vector<int>& first) {
@@ -174,8 +196,7 @@ Fate Hunt::run(const std::vector<int>& first) {
     tainted_ = !holds_unmutated(test_case);
     return fate_;
   }
-  try_wider_sample();
-  return fate_;
+  return run_stretch(0);
 }
 
 }  // namespace rankcheck

@@ -13,8 +13,17 @@ namespace rankcheck {
 // What became of one mutant.
 struct Fate {
   MutantResult result;
-  int killer = -1;  // The index of the check's case that killed it.
+  int killer = -1;         // The index of the check's case that killed it.
+  bool undecided = false;  // It has met part of the wider sample, and nothing has killed it.
 };
+
+// The wider sample is cut into stretches, so that workers can share that of one mutant.
+int stretches_of_wider_sample(const Settings& settings);
+
+// Adds what became of an undecided mutant in its next stretch.
+void add_stretch(Fate& fate, Fate stretch);
+// For one that is still undecided after the last.
+void conclude(Fate& fate);
 
 // The trials of one mutant, in a worker. A mutant may crash or spin, so before each run `may_die`
 // is told what that would mean.
@@ -23,8 +32,9 @@ class Hunt {
   Hunt(const Plan& plan, const Settings& settings, const Mutant& mutant,
        std::function<void(const Fate&)> may_die);
 
-  // Tries the check's cases, `first` before the others. If none kills, tries a wider sample.
+  // Tries the check's cases, `first` before the others. If none kills, tries stretch 0.
   Fate run(const std::vector<int>& first);
+  Fate run_stretch(int stretch);
 
   // Whether the check's case of this index kills it.
   bool is_killed_by(int index);
@@ -36,7 +46,6 @@ class Hunt {
   bool kills(const Case& test_case, const Question& question);
   bool kills_and_counts(const Case& test_case, const Question& question);
   bool holds_unmutated(const Case& test_case);
-  void try_wider_sample();
   void advise(Case killer, const Space& wide);
   void profile(Case& killer, const Space& space, const Question& question);
   void try_fixed_test();

@@ -23,7 +23,7 @@ namespace rankcheck {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Mutant, id, operator_name, location, place, op, site)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MutantResult, id, operator_name, location, place, status, cases,
                                    cases_changed, properties, needs, advice, killed_by_fixed_test)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fate, result, killer)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fate, result, killer, undecided)
 
 namespace {
 
@@ -49,9 +49,14 @@ Reply serve_request(const Plan& plan, const Settings& settings, const Json& requ
                        {"fixed_test_holds", passes_fixed_test(plan)}}};
   }
   Hunt hunt(plan, settings, request["mutant"].get<Mutant>(), leave_note);
-  const auto cases = request["cases"].get<std::vector<int>>();
-  const Json answer = request.contains("all") ? Json(killers_among(hunt, cases, request["all"]))
-                                              : Json(hunt.run(cases));
+  Json answer;
+  if (request.contains("stretch")) {
+    answer = hunt.run_stretch(request["stretch"]);
+  } else if (request.contains("all")) {
+    answer = killers_among(hunt, request["cases"], request["all"]);
+  } else {
+    answer = hunt.run(request["cases"]);
+  }
   return {.answer = answer, .retires = hunt.has_tainted_worker()};
 }
 
@@ -74,7 +79,6 @@ class Mutation {
         mutants_.push_back(mutant.get<Mutant>());
     }
     result_.fixed_test_holds = answer["fixed_test_holds"];
-    result_.untried = static_cast<int>(mutants_.size());
   }
 
   // In waves that double, each of which first tries the killers of those before it. So the result
@@ -84,14 +88,39 @@ class Mutation {
       std::vector<std::size_t> wave(std::min(first + 1, mutants_.size() - first));
       std::iota(wave.begin(), wave.end(), first);
       ask_about(wave, {{"cases", killers_by_success()}}, [&](std::size_t, const Json& answer) {
-        const auto fate = answer.get<Fate>();
-        result_.mutants.push_back(fate.result);
-        killer_of_.push_back(fate.killer);
-        --result_.untried;
-        progress_("",
-                  static_cast<double>(killer_of_.size()) / static_cast<double>(mutants_.size()));
+        fates_.push_back(answer.get<Fate>());
+        progress_("", share(fates_.size(), mutants_.size()));
       });
     }
+  }
+
+  // Takes the undecided mutants through the rest of the wider sample. Stretches that were begun
+  // after the one that decides are ignored.
+  void decide_the_rest() {
+    const int last = stretches_of_wider_sample(settings_) - 1;
+    std::size_t mutant = 0;
+    int stretch = 0;
+    const auto next = [&]() -> std::optional<Json> {
+      for (; mutant < fates_.size() && (!fates_[mutant].undecided || stretch == last); ++mutant) {
+        stretch = 0;
+      }
+      if (mutant == fates_.size()) return std::nullopt;
+      return Json{{"index", mutant}, {"stretch", ++stretch}};
+    };
+    ask(next, [&](const Json& request, const Reply& reply) {
+      Fate& fate = fates_[request["index"]];
+      if (!fate.undecided) return;
+      add_stretch(fate, answer_of(reply).get<Fate>());
+      if (fate.undecided && request["stretch"] == last) conclude(fate);
+      progress_("trying the wider sample", share(request["index"], fates_.size()));
+    });
+  }
+
+  void publish() {
+    for (const Fate& fate : fates_) {
+      if (!fate.undecided) result_.mutants.push_back(fate.result);
+    }
+    result_.untried = static_cast<int>(mutants_.size() - result_.mutants.size());
   }
 
   // Covers the mutants that were hardest to kill, tries that cover on the rest, and adds those that
@@ -102,10 +131,10 @@ class Mutation {
     std::vector<std::size_t> hard;
     hard.reserve(killers.size());
     for (const int killer : killers)
-      hard.push_back(std::ranges::find(killer_of_, killer) - killer_of_.begin());
-    std::vector<std::vector<int>> known(killer_of_.size());
-    for (std::size_t mutant = 0; mutant < known.size(); ++mutant)
-      known[mutant] = {killer_of_[mutant]};
+      hard.push_back(std::ranges::find(fates_, killer, &Fate::killer) - fates_.begin());
+    std::vector<std::vector<int>> known;
+    known.reserve(fates_.size());
+    for (const Fate& fate : fates_) known.push_back({fate.killer});
     const auto learn = [&](std::size_t mutant, const Json& answer) {
       known[mutant].insert(known[mutant].end(), answer.begin(), answer.end());
     };
@@ -131,26 +160,40 @@ class Mutation {
     return reply.answer;
   }
 
-  void ask_about(const std::vector<std::size_t>& mutants, Json request,
-                 const std::function<void(std::size_t, const Json&)>& take) {
-    auto asked = mutants.begin();
-    auto answered = mutants.begin();
+  static double share(std::size_t part, std::size_t whole) {
+    return static_cast<double>(part) / static_cast<double>(whole);
+  }
+
+  // Each request has the index of its mutant.
+  void ask(const std::function<std::optional<Json>()>& next_request,
+           const std::function<void(const Json&, const Reply&)>& take) {
     const auto next = [&]() -> std::optional<Job> {
-      if (asked == mutants.end() ||
-          (settings_.time && Pulse::Clock::now() - started_ > *settings_.time))
-        return std::nullopt;
-      request["mutant"] = mutants_[*asked++];
-      return Job{.kind = Job::Kind::batch, .request = request};
+      if (settings_.time && Pulse::Clock::now() - started_ > *settings_.time) return std::nullopt;
+      std::optional<Json> request = next_request();
+      if (!request) return std::nullopt;
+      (*request)["mutant"] = mutants_[request->at("index")];
+      return Job{.kind = Job::Kind::batch, .request = *request};
     };
-    pool_.run_in_order(next, [&](const Job&, const Reply& reply) {
-      take(*answered++, answer_of(reply));
+    pool_.run_in_order(next, [&](const Job& job, const Reply& reply) {
+      take(job.request, reply);
       return true;
     });
   }
 
+  void ask_about(const std::vector<std::size_t>& mutants, Json request,
+                 const std::function<void(std::size_t, const Json&)>& take) {
+    auto asked = mutants.begin();
+    const auto next = [&]() -> std::optional<Json> {
+      if (asked == mutants.end()) return std::nullopt;
+      request["index"] = *asked++;
+      return request;
+    };
+    ask(next, [&](const Json& sent, const Reply& reply) { take(sent["index"], answer_of(reply)); });
+  }
+
   [[nodiscard]] std::vector<int> killers_by_success() const {
     std::map<int, int> kills;
-    for (const int killer : killer_of_) ++kills[killer];
+    for (const Fate& fate : fates_) ++kills[fate.killer];
     kills.erase(-1);
     std::vector<int> killers;
     killers.reserve(kills.size());
@@ -163,7 +206,7 @@ class Mutation {
       const std::vector<int>& cover, const std::vector<std::vector<int>>& known) const {
     std::vector<std::size_t> missed;
     for (std::size_t mutant = 0; mutant < known.size(); ++mutant) {
-      if (killer_of_[mutant] >= 0 &&
+      if (fates_[mutant].killer >= 0 &&
           std::ranges::find_first_of(known[mutant], cover) == known[mutant].end())
         missed.push_back(mutant);
     }
@@ -176,7 +219,7 @@ class Mutation {
   Pool pool_;
   Pulse::Clock::time_point started_ = Pulse::Clock::now();
   std::vector<Mutant> mutants_;
-  std::vector<int> killer_of_;
+  std::vector<Fate> fates_;
 };
 
 void give_verdict(SubjectResult& result, const MutateSettings& mutating) {
@@ -223,6 +266,7 @@ SubjectResult mutate_plan(const Plan& plan, Settings settings, const MutateSetti
   ledger.unless_stopped([&] {
     mutation.survey(mutating.only);
     mutation.hunt();
+    mutation.decide_the_rest();
     if (mutating.killers.empty()) return;
     for (const int index : mutation.fewest_killers()) {
       result.mutation->killers.push_back(
@@ -232,6 +276,7 @@ SubjectResult mutate_plan(const Plan& plan, Settings settings, const MutateSetti
                           .target = plan.subject.target}));
     }
   });
+  mutation.publish();
   result.seconds = Seconds(Pulse::Clock::now() - started).count();
   if (!ledger.has_error()) give_verdict(result, mutating);
   return result;

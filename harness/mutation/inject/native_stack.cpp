@@ -82,6 +82,7 @@ std::string function_among(const std::vector<std::uintptr_t>& callers) {
     dladdr(reinterpret_cast<void*>(address - 1), &symbol);  // NOLINT(performance-no-int-to-ptr)
     if (symbol.dli_sname == nullptr || std::regex_search(symbol.dli_sname, of_library)) continue;
     std::string name = c10::demangle(symbol.dli_sname);
+    if (name.starts_with("_Z")) continue;  // A library's template that is beyond the demangler.
     name.erase(std::min(name.find_first_of("(<["), name.size()));
     const std::size_t scope = name.rfind(':');
     name.erase(0, scope == std::string::npos ? 0 : scope + 1);
