@@ -7,6 +7,7 @@
 #include "harness/runner/interrupt.h"
 #include "harness/world/group.h"
 #include "harness/world/rank_context.h"
+#include "python/native/frames.h"
 #include "rankcheck/errors.h"
 #include "rankcheck/subject.h"
 
@@ -40,16 +41,17 @@ class PythonHost final : public RankHost {
     });
   }
 
-  std::string location() override {
-    return with_python([&] { return host_->attr("location")().cast<std::string>(); });
-  }
+  std::string location() override { return with_python(current_location); }
 
   std::uint64_t code_point() override {
-    return with_python([&] { return host_->attr("code_point")().cast<std::uint64_t>(); });
+    return with_python([] { return code_point_of(subjects_frame()); });
   }
 
   SourcePlace code_place() override {
-    return with_python([&] { return place_of(host_->attr("code_place")()); });
+    return with_python([] {
+      return place_of(
+          py::module_::import("rankcheck._places").attr("expression_of")(subjects_frame()));
+    });
   }
 
  private:

@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 import faulthandler
-import functools
 import gc
 import io
 import os
 import signal
 import sys
-import zlib
-from types import FrameType
 
 import torch
 
 from rankcheck import _torch_hooks
-from rankcheck._errors import PACKAGE_FOLDER
-from rankcheck._places import Place, expression_of
 from rankcheck._random_state import RandomState
 
-_TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
-_DDP_FILE = os.path.join(_TORCH_FOLDER, "nn", "parallel", "distributed.py")
 _STDERR = 2
 
 
@@ -60,49 +53,3 @@ class Host:
     def resume(self) -> None:
         self._become_current()
         self._random.restore()
-
-    def location(self) -> str:
-        """The innermost line outside PyTorch, and the subject's own line that led to it."""
-        places = []
-        frame: FrameType | None = sys._getframe()
-        while frame is not None and (code := frame.f_code).co_name != "<module>":
-            if name := _name_if_users(code.co_filename):
-                places.append(f"{name}:{frame.f_lineno}")
-            frame = frame.f_back
-        if len(places) > 1:
-            return f"at {places[0]} (from {places[-1]})"
-        return f"at {places[0]}" if places else ""
-
-    def code_point(self) -> int:
-        frame = _subjects_frame()
-        if frame is None:
-            return 0
-        code = frame.f_code
-        return zlib.crc32(os.fsencode(code.co_filename)) << 32 | (
-            (code.co_firstlineno << 16 ^ frame.f_lasti) & 0xFFFFFFFF
-        )
-
-    def code_place(self) -> Place:
-        return expression_of(_subjects_frame())
-
-
-@functools.cache
-def _name_if_users(path: str) -> str:
-    is_users = not path.startswith((_TORCH_FOLDER, PACKAGE_FOLDER))
-    return os.path.basename(path) if is_users and not path.endswith("contextlib.py") else ""
-
-
-def _subjects_frame() -> FrameType | None:
-    """The innermost frame outside PyTorch, unless autograd, DDP or rankcheck made the op."""
-    frame = sys._getframe(1).f_back
-    while frame is not None:
-        code = frame.f_code
-        path = code.co_filename
-        if path.startswith(PACKAGE_FOLDER) or path == _DDP_FILE:
-            return None
-        if code.co_name == "_engine_run_backward":
-            return None
-        if _name_if_users(path):
-            return frame
-        frame = frame.f_back
-    return None
