@@ -4,12 +4,51 @@
 
 #include <algorithm>
 #include <deque>
+#include <thread>
 #include <utility>
 
 #include "harness/runner/interrupt.h"
 #include "harness/world/real_world.h"
 
 namespace rankcheck {
+namespace {
+
+// How far ahead workers are supplied with small jobs. Waking the supervisor for each reply can cost
+// a worker more than the job did, so the supervisor sleeps while they have enough.
+class Supply {
+ public:
+  explicit Supply(std::size_t lanes) : lanes_(static_cast<double>(lanes)) {}
+
+  void count_reply() { ++replies_; }
+
+  [[nodiscard]] std::size_t depth() const {
+    // So few messages fit into a socket's buffer, and neither side blocks as it sends.
+    constexpr double kMostJobs = 32;
+    return static_cast<std::size_t>(std::clamp(kStock / time_of_job(), 2.0, kMostJobs));
+  }
+
+  void sleep_while_they_last(std::size_t jobs) const {
+    if (jobs > 2) std::this_thread::sleep_for(std::min(time_of_job() * jobs, kStock) / 3);
+  }
+
+ private:
+  static constexpr Seconds kStock{0.06};
+
+  [[nodiscard]] Seconds time_of_job() const {
+    return replies_ == 0 ? kStock : Seconds(Pulse::Clock::now() - started_) * lanes_ / replies_;
+  }
+
+  double lanes_;
+  double replies_ = 0;
+  Pulse::Clock::time_point started_ = Pulse::Clock::now();
+};
+
+bool is_readable(int socket) {
+  pollfd watched{.fd = socket, .events = POLLIN};
+  return poll(&watched, 1, 0) > 0;
+}
+
+}  // namespace
 
 struct Pool::Task {
   Job job;
@@ -70,7 +109,9 @@ void Pool::await_any(std::vector<Lane>& lanes, Seconds timeout) {
       if (lane.tasks.front()->job.kind != Job::Kind::batch) {
         slowest_job_ = std::max<Seconds>(slowest_job_, Pulse::Clock::now() - lane.started);
       }
-      finish_first(lane, lane.worker->collect());
+      while (lane.worker && is_readable(lane.worker->socket())) {
+        finish_first(lane, lane.worker->collect());
+      }
     } else if (lane.worker && lane.worker->time_in_run() > timeout) {
       finish_first(lane, lane.worker->stop_as_hung(timeout));
     }
@@ -83,22 +124,25 @@ void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
   // Bounds the replies that pile up behind one slow job.
   constexpr std::size_t kLookAhead = 256;
   const bool is_simulated = plan_.real_world == nullptr;
-  const std::size_t depth = sends_ahead && is_simulated ? 2 : 1;
   std::deque<Task> tasks;
   std::vector<Lane> lanes(is_simulated ? settings_.jobs : 1);
   const auto load = [](const Lane& lane) { return lane.tasks.size(); };
+  Supply supply(lanes.size());
   bool more = true;
   while (true) {
+    const std::size_t depth = sends_ahead && is_simulated ? supply.depth() : 1;
     while (more && tasks.size() < kLookAhead + (depth * lanes.size())) {
       Lane& lane = *std::ranges::min_element(lanes, {}, load);
-      if (load(lane) == depth) break;
+      if (load(lane) >= depth) break;
       std::optional<Job> job = next();
       more = job.has_value();
       if (job) assign(tasks.emplace_back(Task{.job = std::move(*job)}), lane);
     }
     if (tasks.empty()) return;
+    supply.sleep_while_they_last(load(*std::ranges::min_element(lanes, {}, load)));
     await_any(lanes, timeout.value_or(settings_.timeout));
     for (; !tasks.empty() && tasks.front().reply; tasks.pop_front()) {
+      supply.count_reply();
       if (!consume(tasks.front().job, *tasks.front().reply)) return;
     }
   }

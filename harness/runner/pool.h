@@ -17,7 +17,7 @@ class Pool {
 
   // Runs jobs side by side until `next` has none, or `consume` returns false. Replies are consumed
   // in the order of their jobs, so the result is the same for any number of workers. With
-  // `sends_ahead`, which is for small jobs, a worker has its next one before it needs it.
+  // `sends_ahead`, which is for small jobs, a worker has its next ones before it needs them.
   void run_in_order(const std::function<std::optional<Job>()>& next,
                     const std::function<bool(const Job&, const Reply&)>& consume,
                     std::optional<Seconds> timeout = {}, bool sends_ahead = false);

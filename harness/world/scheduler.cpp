@@ -1,6 +1,7 @@
 #include "harness/world/scheduler.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <unistd.h>
 
@@ -9,7 +10,6 @@
 #include <thread>
 #include <utility>
 
-#include <sched.h>
 #include "harness/pulse.h"
 
 namespace rankcheck {
@@ -21,33 +21,46 @@ void confine(pthread_t thread, int core) {
   pthread_setaffinity_np(thread, sizeof(only), &only);
 }
 
-// The kernel cannot balance confined threads. It does move one that wakes while its core is taken.
-void now_and_then_seek_an_idle_core() {
-  constexpr std::chrono::milliseconds kInterval{20};
-  static Pulse::Clock::time_point due;
-  if (Pulse::Clock::now() < due) return;
-  std::this_thread::sleep_for(std::chrono::microseconds(1));
-  due = Pulse::Clock::now() + kInterval;
-}
-
-// Keeps the calling thread on one core while it lives.
+// Keeps a thread on one core, between runs too: the kernel would take each hand-over for a reason
+// to move it, and its caches are then cold.
 class Confinement {
  public:
-  Confinement() {
-    now_and_then_seek_an_idle_core();
-    core_ = sched_getcpu();
-    sched_getaffinity(0, sizeof(allowed_), &allowed_);
-    confine(pthread_self(), core_);
+  static Confinement& of_this_thread() {
+    thread_local Confinement own;
+    static const int ends_on_fork = pthread_atfork(nullptr, nullptr, [] { own.end(); });
+    static_cast<void>(ends_on_fork);
+    return own;
   }
-  ~Confinement() { sched_setaffinity(0, sizeof(allowed_), &allowed_); }
-  Confinement(const Confinement&) = delete;
-  Confinement& operator=(const Confinement&) = delete;
 
-  [[nodiscard]] int core() const { return core_; }
+  // Returns the core.
+  int begin() {
+    if (!core_) {
+      core_ = sched_getcpu();
+      sched_getaffinity(0, sizeof(allowed_), &allowed_);
+      confine(pthread_self(), *core_);
+      due_ = Pulse::Clock::now() + kInterval;
+    }
+    return *core_;
+  }
+
+  // The kernel cannot balance confined threads. It does move one that wakes while its core is
+  // taken.
+  void now_and_then_seek_an_idle_core() {
+    if (!core_ || Pulse::Clock::now() < due_) return;
+    end();
+    std::this_thread::sleep_for(std::chrono::microseconds(1));
+  }
 
  private:
-  int core_ = 0;
+  static constexpr std::chrono::milliseconds kInterval{50};
+
+  void end() {
+    if (std::exchange(core_, std::nullopt)) sched_setaffinity(0, sizeof(allowed_), &allowed_);
+  }
+
+  std::optional<int> core_;
   cpu_set_t allowed_{};
+  Pulse::Clock::time_point due_;
 };
 
 // A rank's thread. It runs only while it holds the turn.
@@ -112,13 +125,13 @@ Scheduler::Scheduler(int ranks, std::uint32_t schedule, std::function<void()> on
 }
 
 void Scheduler::run(const std::function<void(int)>& body) {
-  // Waking a thread on another core costs more than a rank's turn. So for the length of a run all
-  // ranks stay on the caller's core.
-  std::optional<Confinement> caller;
+  // Waking a thread on another core costs more than a rank's turn. So all ranks stay on the
+  // caller's core.
+  Confinement& caller = Confinement::of_this_thread();
+  caller.now_and_then_seek_an_idle_core();
   for (int rank = 1; rank < std::ssize(states_); ++rank) {
-    if (!caller) caller.emplace();
     seat(rank).job = [this, rank, &body] { play(rank, body); };
-    seat(rank).move_to(caller->core());
+    seat(rank).move_to(caller.begin());
   }
   switch_from(0);
   play(0, body);
