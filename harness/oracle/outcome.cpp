@@ -67,6 +67,7 @@ Outcome evaluate(Trial& trial, const Question& question) {
     const bool tie = outcome.failure && is_mere_tie(trial, question);
     if (tie) outcome.failure.reset();
     outcome.inconclusive = tie || (!outcome.failure && trial.is_inconclusive());
+    if (outcome.inconclusive) outcome.unmeasured_because = trial.unmeasured_because();
     outcome.tensors = trial.got().skipped;
     for (const Quantity& quantity : trial.got().all) outcome.tensors.insert(quantity.key.name);
     if (trial.effort != Effort::hasty &&

@@ -22,7 +22,8 @@ struct Outcome {
   std::optional<Failure> failure;
   std::optional<std::string> discarded_because;
   bool inconclusive = false;
-  std::vector<std::string> judged;  // Properties.
+  std::optional<std::string> unmeasured_because;  // See Trial.
+  std::vector<std::string> judged;                // Properties.
   std::set<std::string> warnings;
   std::set<std::string> notes;
   std::set<std::string> tensors;  // The names that `scales` and `skip` can match.

@@ -4,14 +4,12 @@
 #include <utility>
 
 namespace rankcheck {
-namespace {
 
-std::string without_rank(const std::string& message) {
+std::string what_reference_does(const Failure& failure) {
+  const std::string& message = failure.message;
   const std::size_t verb = message.find(" raised ");
   return verb == std::string::npos ? "fails: " + message : "raises " + message.substr(verb + 8);
 }
-
-}  // namespace
 
 Reference::Reference(const Plan& plan, const Case& test_case, const Batch& batch,
                      const Run* subject, bool widen)
@@ -27,7 +25,7 @@ Reference::Reference(const Plan& plan, const Case& test_case, const Batch& batch
     if (widened_) run_ = std::move(widened);
   }
   if (run_.failure) {
-    undefined_ = without_rank(run_.failure->message);
+    undefined_ = what_reference_does(*run_.failure);
     return;
   }
   quantities_ = quantities_of(run_);

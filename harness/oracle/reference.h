@@ -7,6 +7,9 @@
 
 namespace rankcheck {
 
+// Completes "the reference ...".
+std::string what_reference_does(const Failure& failure);
+
 // The reference on one case: its result in float64, and further runs that differ in one respect.
 class Reference {
  public:

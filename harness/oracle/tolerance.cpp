@@ -75,6 +75,7 @@ bool Tolerance::refine() {
                     .seed = Random(seed_).at(noisy_runs_).next()};
   ++noisy_runs_;
   const Run run = reference_->rerun({.noise = noise});
+  if (noisy_runs_ == 1 || obstacle_) obstacle_ = run.failure;
   has_kinks_ = has_kinks_ || run.ops.has_kinks;
   const Quantities noisy = reference_->quantities_of(run);
   const double jump = std::sqrt(precision_of(dtype_).roundoff);

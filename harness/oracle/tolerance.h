@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "harness/oracle/reference.h"
@@ -16,6 +17,8 @@ class Tolerance {
   [[nodiscard]] Dtype dtype() const { return dtype_; }
   [[nodiscard]] int noisy_runs() const { return noisy_runs_; }
   [[nodiscard]] bool has_kinks() const { return has_kinks_; }
+  // What ended the latest noisy run, if none of them has completed.
+  [[nodiscard]] const std::optional<Failure>& obstacle() const { return obstacle_; }
 
   // `expected` is one of the reference's own quantities, here and below.
   [[nodiscard]] double of(const Quantity& expected) const;
@@ -36,6 +39,7 @@ class Tolerance {
   bool exact_output_;
   int noisy_runs_ = 0;
   bool has_kinks_ = false;
+  std::optional<Failure> obstacle_;
   std::vector<double> deviations_;  // D
   std::vector<double> admitted_;
 };

@@ -220,4 +220,20 @@ bool Trial::is_inconclusive() {
          });
 }
 
+std::optional<std::string> Trial::unmeasured_because() {
+  if (!tolerance().obstacle()) return std::nullopt;
+  Dtype dtype = tolerance_->dtype();
+  if (dtype == Dtype::float64 && computes_in_float32()) dtype = Dtype::float32;
+  const Tolerance least(reference(), dtype, test_case.seed, false);
+  if (std::ranges::none_of(comparisons_, [&](const Comparison& each) {
+        return each.error > gross_multiple(dtype) * least.of(*each.expected);
+      })) {
+    return std::nullopt;
+  }
+  while (tolerance_->obstacle() && tolerance_->refine()) {
+  }
+  const std::optional<Failure>& obstacle = tolerance_->obstacle();
+  return obstacle ? std::optional(what_reference_does(*obstacle)) : std::nullopt;
+}
+
 }  // namespace rankcheck

@@ -63,6 +63,8 @@ class Trial {
   const Tolerance& tolerance();
   void settle();
   bool is_inconclusive();
+  // Why a gross difference cannot be judged, if the reference completes no noisy run.
+  std::optional<std::string> unmeasured_because();
   [[nodiscard]] bool has_compared() const { return mismatches_.has_value(); }
 
  private:

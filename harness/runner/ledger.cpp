@@ -69,6 +69,8 @@ void Ledger::record(const Case& test_case, const Outcome& outcome) {
     return;
   }
   if (outcome.inconclusive) ++tally.inconclusive;
+  if (!outcome.inconclusive && test_case.world_size() > 1) judged_several_ranks_ = true;
+  if (outcome.unmeasured_because) unmeasured_.emplace(test_case.dtype, *outcome.unmeasured_because);
   result.coverage.world_sizes.insert(test_case.world_size());
   ++result.coverage.cases_by_world_size_and_dtype[{test_case.world_size(), test_case.dtype}];
   for (const std::string& property : outcome.judged) ++result.coverage.properties[property];
@@ -141,6 +143,35 @@ void Ledger::list_what_was_not_tried() {
   }
 }
 
+// For a subject without findings.
+std::optional<std::string> Ledger::why_no_pass() const {
+  const Tally total = result.coverage.total();
+  if (total.cases == 0) return "No case was run.";
+  const auto was_judged = [&](const std::string& property) {
+    return result.coverage.properties.contains(property);
+  };
+  if (!settings_.properties.empty() && std::ranges::none_of(settings_.properties, was_judged)) {
+    return "None of the chosen properties applies to these cases.";
+  }
+  // Below the most precise dtype, noise may well trip a reference's check of its own inputs.
+  if (const auto found = unmeasured_.find(result.coverage.dtypes.begin()->first);
+      found != unmeasured_.end()) {
+    return fmt::format(
+        "It differs from the reference, and rounding cannot be ruled out: whenever its ops are "
+        "rounded differently, the reference {}\nIf that is a check for exact equality, remove it.",
+        found->second);
+  }
+  if (total.cases == total.inconclusive + total.discarded) {
+    return "Rounding could hide a fault in every case. Add float64 or more cases.";
+  }
+  const std::set<int>& sizes = result.coverage.world_sizes;
+  if (!judged_several_ranks_ && sizes.upper_bound(1) != sizes.end()) {
+    return "Rounding could hide a fault in every case with several ranks. Add float64 or more "
+           "cases.";
+  }
+  return std::nullopt;
+}
+
 void Ledger::close(bool searched) {
   const Tally total = result.coverage.total();
   list_what_was_not_tried();
@@ -168,16 +199,8 @@ void Ledger::close(bool searched) {
         "it never communicates, so nothing distributed was checked. That is right only for a loss "
         "that treats each row by itself");
   }
-  const bool judged_any =
-      settings_.properties.empty() ||
-      std::ranges::any_of(settings_.properties, [&](const std::string& property) {
-        return result.coverage.properties.contains(property);
-      });
-  if (total.cases == total.inconclusive + total.discarded || !judged_any) {
-    result.reason = total.cases == 0 ? "No case was run."
-                    : judged_any
-                        ? "Rounding could hide a fault in every case. Add float64 or more cases."
-                        : "None of the chosen properties applies to these cases.";
+  if (const std::optional<std::string> reason = why_no_pass()) {
+    result.reason = *reason;
   } else if (settings_.strict && !result.warnings.empty()) {
     result.verdict = Verdict::fail;
     result.reason = "It has warnings, and --strict is on.";

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
-#include <functional>
 #include "harness/runner/job.h"
 
 namespace rankcheck {
@@ -34,11 +35,14 @@ class Ledger {
   void check_patterns();
   void list_what_was_not_tried();
   [[nodiscard]] std::string commonest_discard() const;
+  [[nodiscard]] std::optional<std::string> why_no_pass() const;
 
   const Plan& plan_;
   const Settings& settings_;
-  std::map<std::string, int> discards_;  // By reason.
+  std::map<std::string, int> discards_;      // By reason.
+  std::map<Dtype, std::string> unmeasured_;  // The first reason.
   std::set<std::string> tensors_;
+  bool judged_several_ranks_ = false;
   bool communicated_ = false;
   bool saw_uneven_ = false;
   bool saw_empty_ = false;

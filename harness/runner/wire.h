@@ -8,8 +8,9 @@
 // Jobs and replies on a socket.
 namespace rankcheck {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, failure, discarded_because, inconclusive, judged,
-                                   warnings, notes, tensors, communicated)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, failure, discarded_because, inconclusive,
+                                   unmeasured_because, judged, warnings, notes, tensors,
+                                   communicated)
 
 // These fail, with false or an empty result, when the other end has gone.
 bool send_job(int socket, const Job& job);

@@ -1,6 +1,8 @@
 #include "harness/taps/tap.h"
 
-#include <torch/library.h>
+#include <utility>
+
+#include "harness/taps/dispatch_key.h"
 
 namespace rankcheck {
 namespace {
@@ -9,34 +11,34 @@ template <c10::DispatchKey kKey>
 thread_local Tap* current_tap = nullptr;
 
 template <c10::DispatchKey kKey>
-void tap_fallback(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
-                  torch::jit::Stack* stack) {
+bool pass_to_tap(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
+                 torch::jit::Stack& stack) {
+  if (current_tap<kKey> == nullptr) return false;
   const c10::impl::ExcludeDispatchKeyGuard untapped(kKey);
-  TappedOp op(handle, keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey), *stack);
-  if (current_tap<kKey> == nullptr) {
-    op.run();
-  } else {
-    current_tap<kKey>->on_op(op);
-  }
+  TappedOp op(handle, keys, stack);
+  current_tap<kKey>->on_op(op);
+  return true;
 }
 
-// The fallback is registered on first use, so that merely loading rankcheck changes nothing.
+// The key is claimed on first use, so that merely loading rankcheck changes nothing.
 template <c10::DispatchKey kKey>
-void install(Tap* tap) {
-  [[maybe_unused]] static const torch::Library* const library = [] {
-    auto* made = new torch::Library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
-    made->fallback(torch::CppFunction::makeFromBoxedFunction<&tap_fallback<kKey>>());
-    return made;
-  }();
-  current_tap<kKey> = tap;
+Tap*& place_of_tap() {
+  static ClaimedKey& claimed = *new ClaimedKey(kKey, pass_to_tap<kKey>);
+  claimed.catch_up();
+  return current_tap<kKey>;
 }
 
 }  // namespace
 
 TapScope::TapScope(Tap* tap, c10::DispatchKey key) {
   if (tap == nullptr) return;
-  (key == kTapKey ? install<kTapKey> : install<kInstrumentKey>)(tap);
+  place_ = key == kTapKey ? &place_of_tap<kTapKey>() : &place_of_tap<kInstrumentKey>();
+  outer_ = std::exchange(*place_, tap);
   guard_.emplace(key);
+}
+
+TapScope::~TapScope() {
+  if (place_ != nullptr) *place_ = outer_;
 }
 
 }  // namespace rankcheck

@@ -45,8 +45,13 @@ class Tap {
 class TapScope {
  public:
   explicit TapScope(Tap* tap, c10::DispatchKey key = kTapKey);
+  TapScope(const TapScope&) = delete;
+  TapScope& operator=(const TapScope&) = delete;
+  ~TapScope();
 
  private:
+  Tap** place_ = nullptr;
+  Tap* outer_ = nullptr;
   std::optional<c10::impl::IncludeDispatchKeyGuard> guard_;
 };
 
