@@ -72,7 +72,8 @@ class Seat {
   void await_turn() {
     while (sem_wait(&turn_) != 0) {
     }
-    Pulse::current()->thread = gettid();
+    if (thread_id_ == 0) thread_id_ = gettid();
+    Pulse::current()->thread = thread_id_;
   }
 
   void move_to(int core) {
@@ -84,6 +85,7 @@ class Seat {
 
  private:
   int core_ = -1;
+  pid_t thread_id_ = 0;
   sem_t turn_{};  // std::binary_semaphore spins first, which steals the time of other workers.
 };
 

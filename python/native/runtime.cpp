@@ -6,8 +6,7 @@
 
 #include "harness/runner/interrupt.h"
 #include "harness/world/group.h"
-#include "harness/world/rank_context.h"
-#include "python/native/frames.h"
+#include "python/native/host.h"
 #include "rankcheck/errors.h"
 #include "rankcheck/subject.h"
 
@@ -17,46 +16,6 @@ namespace {
 py::object borrowed(const Rank& rank) {
   return py::cast(&rank, py::return_value_policy::reference);
 }
-
-class PythonHost final : public RankHost {
- public:
-  explicit PythonHost(const Rank& rank)
-      : host_(with_python([&] {
-          return keep(
-              py::module_::import("rankcheck._host").attr("Host")(rank.rank, rank.world_size));
-        })) {}
-
-  void seed(std::uint32_t value) override {
-    with_python([&] { host_->attr("seed")(value); });
-  }
-
-  void while_others_run(const std::function<void()>& wait) override {
-    with_python([&] {
-      host_->attr("suspend")();
-      {
-        const py::gil_scoped_release others_may_run;
-        wait();
-      }
-      host_->attr("resume")();
-    });
-  }
-
-  std::string location() override { return with_python(current_location); }
-
-  std::uint64_t code_point() override {
-    return with_python([] { return code_point_of(subjects_frame()); });
-  }
-
-  SourcePlace code_place() override {
-    return with_python([] {
-      return place_of(
-          py::module_::import("rankcheck._places").attr("expression_of")(subjects_frame()));
-    });
-  }
-
- private:
-  Handle host_;
-};
 
 class PythonInstance final : public Instance {
  public:
@@ -69,12 +28,10 @@ class PythonInstance final : public Instance {
 
   State state() override {
     return with_python([&] {
-      const auto list = [&](const char* name) {
-        return instance_->attr(name)().cast<NamedTensors>();
-      };
-      return State{.parameters = list("parameters"),
-                   .buffers = list("buffers"),
-                   .synced_parameters = list("synced_parameters")};
+      State own;
+      std::tie(own.parameters, own.buffers, own.synced_parameters) =
+          instance_->attr("state")().cast<std::tuple<NamedTensors, NamedTensors, NamedTensors>>();
+      return own;
     });
   }
 
@@ -87,14 +44,6 @@ class PythonInstance final : public Instance {
  private:
   Handle instance_;
 };
-
-// A thread's Python state would otherwise be made and destroyed around each call.
-void keep_thread_state() {
-  thread_local bool kept = false;
-  if (std::exchange(kept, true)) return;
-  py::gil_scoped_acquire gil;
-  gil.inc_ref();
-}
 
 int fork_worker() {
   const int child = fork_interpreter();
@@ -117,7 +66,7 @@ int fork_interpreter() {
 }
 
 void prepare_process(const std::string& backend) {
-  with_python([&] { py::module_::import("rankcheck._host").attr("prepare_process")(backend); });
+  with_python([&] { py::module_::import("rankcheck._process").attr("prepare_process")(backend); });
 }
 
 Handle keep(py::object object) {
@@ -155,11 +104,7 @@ Factory factory_of(const py::object& implementation) {
             });
           },
       .stateful = implementation.attr("stateful").cast<bool>(),
-      .host =
-          [](const Rank& rank) {
-            keep_thread_state();
-            return std::make_shared<PythonHost>(rank);
-          },
+      .host = make_host,
       .fork = fork_worker,
       .write_script =
           [kept = keep(implementation)](const std::string& reproduction) {

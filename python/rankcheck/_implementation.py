@@ -146,25 +146,21 @@ class Instance:
 
     backward = staticmethod(_torch_hooks.run_backward)
 
-    def parameters(self) -> NamedTensors:
-        return (
-            list(self._call.named_parameters()) if isinstance(self._call, torch.nn.Module) else []
-        )
+    def state(self) -> tuple[NamedTensors, NamedTensors, NamedTensors]:
+        """Its parameters, all buffers, and its models' parameters.
 
-    def buffers(self) -> NamedTensors:
-        own = list(self._call.named_buffers()) if isinstance(self._call, torch.nn.Module) else []
-        return own + [
-            each for name, model in self._models.items() for each in model.named_buffers(name)
-        ]
-
-    def synced_parameters(self) -> NamedTensors:
-        """Frozen ones are left out: they are equal everywhere, and may be large."""
-        return [
-            (full_name, parameter)
-            for name, model in self._models.items()
-            for full_name, parameter in model.named_parameters(name)
-            if parameter.requires_grad
-        ]
+        Frozen ones of a model are left out: they are equal everywhere, and may be large.
+        """
+        parameters: NamedTensors = []
+        buffers: NamedTensors = []
+        synced: NamedTensors = []
+        if isinstance(self._call, torch.nn.Module):
+            parameters += self._call.named_parameters()
+            buffers += self._call.named_buffers()
+        for name, model in self._models.items():
+            buffers += model.named_buffers(name)
+            synced += (each for each in model.named_parameters(name) if each[1].requires_grad)
+        return parameters, buffers, synced
 
 
 def subject_and_reference(
