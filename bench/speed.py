@@ -99,7 +99,7 @@ def main() -> None:
         arguments.rounds, rates, "Cases a second"
     )
     check = functools.partial(seconds_of, run, "check", *arguments.flags)
-    importing = [sys.executable, "-c", "import open_clip.loss"]
+    importing = [sys.executable, "-c", "import os, open_clip.loss; os._exit(0)"]
     times = {
         "To a shrunk failure of a C++ subject": lambda: check("faulty/spliced_without_factor"),
         "To one of open_clip's default flags": lambda: check(f"{EXAMPLE}::default_flags"),

@@ -21,6 +21,15 @@ void confine(pthread_t thread, int core) {
   pthread_setaffinity_np(thread, sizeof(only), &only);
 }
 
+// A stay on one core. It is imposed anew for each, since OpenMP frees a thread when it first meets
+// it.
+struct Stay {
+  int core = -1;
+  Pulse::Clock::time_point until;
+
+  bool operator==(const Stay&) const = default;
+};
+
 // Keeps a thread on one core, between runs too: the kernel would take each hand-over for a reason
 // to move it, and its caches are then cold.
 class Confinement {
@@ -32,21 +41,19 @@ class Confinement {
     return own;
   }
 
-  // Returns the core.
-  int begin() {
-    if (!core_) {
-      core_ = sched_getcpu();
+  Stay begin() {
+    if (!stay_) {
+      stay_ = {.core = sched_getcpu(), .until = Pulse::Clock::now() + kInterval};
       sched_getaffinity(0, sizeof(allowed_), &allowed_);
-      confine(pthread_self(), *core_);
-      due_ = Pulse::Clock::now() + kInterval;
+      confine(pthread_self(), stay_->core);
     }
-    return *core_;
+    return *stay_;
   }
 
   // The kernel cannot balance confined threads. It does move one that wakes while its core is
   // taken.
   void now_and_then_seek_an_idle_core() {
-    if (!core_ || Pulse::Clock::now() < due_) return;
+    if (!stay_ || Pulse::Clock::now() < stay_->until) return;
     end();
     std::this_thread::sleep_for(std::chrono::microseconds(1));
   }
@@ -55,12 +62,11 @@ class Confinement {
   static constexpr std::chrono::milliseconds kInterval{50};
 
   void end() {
-    if (std::exchange(core_, std::nullopt)) sched_setaffinity(0, sizeof(allowed_), &allowed_);
+    if (std::exchange(stay_, std::nullopt)) sched_setaffinity(0, sizeof(allowed_), &allowed_);
   }
 
-  std::optional<int> core_;
+  std::optional<Stay> stay_;
   cpu_set_t allowed_{};
-  Pulse::Clock::time_point due_;
 };
 
 // A rank's thread. It runs only while it holds the turn.
@@ -76,15 +82,15 @@ class Seat {
     Pulse::current()->thread = thread_id_;
   }
 
-  void move_to(int core) {
-    if (std::exchange(core_, core) != core) confine(thread, core);
+  void join(Stay stay) {
+    if (std::exchange(stay_, stay) != stay) confine(thread, stay.core);
   }
 
   std::function<void()> job;
   pthread_t thread{};
 
  private:
-  int core_ = -1;
+  Stay stay_;
   pid_t thread_id_ = 0;
   sem_t turn_{};  // std::binary_semaphore spins first, which steals the time of other workers.
 };
@@ -133,7 +139,7 @@ void Scheduler::run(const std::function<void(int)>& body) {
   caller.now_and_then_seek_an_idle_core();
   for (int rank = 1; rank < std::ssize(states_); ++rank) {
     seat(rank).job = [this, rank, &body] { play(rank, body); };
-    seat(rank).move_to(caller.begin());
+    seat(rank).join(caller.begin());
   }
   switch_from(0);
   play(0, body);
