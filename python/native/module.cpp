@@ -1,3 +1,5 @@
+#include <cstdio>
+
 #include "cli/main.h"
 #include "harness/cluster/carrier.h"
 #include "harness/world/group.h"
@@ -76,9 +78,11 @@ PYBIND11_MODULE(_native, native) {
   native.def(
       "main",
       [](const std::vector<std::string>& arguments) {
-        return run_command_line(arguments, {.load = python::load_subjects,
-                                            .fork = python::fork_interpreter,
-                                            .prepare_rank = python::prepare_process});
+        const int status = run_command_line(arguments, {.load = python::load_subjects,
+                                                        .fork = python::fork_interpreter,
+                                                        .prepare_rank = python::prepare_process});
+        std::fflush(nullptr);
+        return status;
       },
       py::call_guard<py::gil_scoped_release>());
 }

@@ -1,5 +1,6 @@
 """The command line, under Python."""
 
+import atexit
 import gc
 import os
 import signal
@@ -29,8 +30,10 @@ def main() -> NoReturn:
         status = _MISUSE
     except KeyboardInterrupt:
         status = _INTERRUPTED
-    gc.freeze()
-    sys.exit(status)
+    # Tearing the interpreter down takes seconds once PyTorch is in it.
+    atexit._run_exitfuncs()
+    print(end="", flush=True)
+    os._exit(status)
 
 
 if __name__ == "__main__":

@@ -293,3 +293,21 @@ def test_a_tie_that_ranks_break_in_another_order_is_no_fault(program):
     assert program("replay", "tied.json", "--target", "subjects.py").faults() == {
         "hardest": "inconclusive"
     }
+
+
+def test_exit_handlers_and_buffered_output_of_a_target_are_not_lost(program, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    path = program.write(
+        """
+        import atexit
+        atexit.register(print, "said at exit", end="")
+
+        @subject(inputs=X)
+        def listed(x):
+            return spread(x)
+        """
+    )
+    status, text = program.start_afresh([program.path, "list", path])
+    assert status == 0
+    assert "listed" in text
+    assert text.endswith("said at exit")
