@@ -62,8 +62,8 @@ void copy_into(const at::Tensor& target, const at::Tensor& source) {
 
 void add_into(const at::Tensor& total, const at::Tensor& term) {
   const auto add = [&]<typename Number>(std::span<Number> sums) {
-    std::transform(sums.begin(), sums.end(), term.const_data_ptr<Number>(), sums.begin(),
-                   std::plus());
+    std::transform(sums.begin(), sums.end(), static_cast<const Number*>(term.const_data_ptr()),
+                   sums.begin(), std::plus());
   };
   if (!are_alike(total, term) || !visit_numbers(total, add)) total.add_(shaped_as(term, total));
 }

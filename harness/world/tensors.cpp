@@ -50,7 +50,7 @@ Array to_array(const at::Tensor& tensor) {
   const at::Tensor values = as_contiguous_float64(tensor);
   Array array{.shape = values.sizes().vec()};
   if (values.numel() > 0) {
-    const auto* first = values.const_data_ptr<double>();
+    const auto* first = static_cast<const double*>(values.const_data_ptr());
     array.data.assign(first, first + values.numel());
   }
   return array;

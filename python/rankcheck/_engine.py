@@ -9,10 +9,10 @@ from rankcheck._errors import UsageError
 
 def load() -> Any:
     built_for = Path(__file__).with_name("torch_version.txt").read_text().strip()
-    advice = (
-        f"this rankcheck was built for PyTorch {built_for}. Install that, or build rankcheck "
-        "against your own with pip install --no-build-isolation --no-cache-dir"
+    rebuild = (
+        "build rankcheck against your own with pip install --no-build-isolation --no-cache-dir"
     )
+    advice = f"this rankcheck was built for PyTorch {built_for}. Install that, or {rebuild}"
     try:
         import torch
     except ModuleNotFoundError as error:
@@ -22,4 +22,7 @@ def load() -> Any:
     try:
         return importlib.import_module("rankcheck._native")
     except ImportError as error:
-        raise UsageError(f"{error}\nThe engine does not load with this PyTorch: {advice}") from None
+        raise UsageError(
+            f"{error}\nThe engine does not load with this build of PyTorch {built_for}. "
+            f"If it was built against another, {rebuild}"
+        ) from None
