@@ -32,7 +32,7 @@ Shards exchange_row_counts(const Group& group, std::int64_t own_rows, at::Device
   const at::Tensor counts =
       stack_over_ranks(group, at::scalar_tensor(own_rows, at::device(device).dtype(at::kLong)))
           .cpu();
-  const auto* first = static_cast<const std::int64_t*>(counts.const_data_ptr());
+  const auto* first = counts.data_ptr<std::int64_t>();
   return {.group = group, .rows = {first, first + counts.numel()}, .device = device};
 }
 
