@@ -21,36 +21,30 @@ class Twisters {
   }
 
   [[nodiscard]] std::shared_ptr<const Words> seeded_with(std::uint32_t seed) const {
-    constexpr std::size_t kMargin = 2;  // Spares the position, and any padding.
+    constexpr int kMargin = 2;  // Spares the position, and any padding.
     auto words = std::make_shared<Words>(blank_);
     Random random(seed);
-    std::span<std::uint32_t> rest(*words);
-    for (const std::span<std::uint32_t> twister : memory_) {
-      std::ranges::generate(rest.subspan(kMargin, twister.size() - (2 * kMargin)),
-                            [&] { return static_cast<std::uint32_t>(random.next()); });
-      rest = rest.subspan(twister.size());
+    for (std::vector<std::uint32_t>& twister : *words) {
+      std::generate(twister.begin() + kMargin, twister.end() - kMargin,
+                    [&] { return static_cast<std::uint32_t>(random.next()); });
     }
     return words;
   }
 
   // Whether nothing was drawn since the last load, so that no spare Gaussian is kept either.
   [[nodiscard]] bool are_unused() const {
-    if (!loaded_ || !is_all_in_memory_().cast<bool>()) return false;
-    std::span<const std::uint32_t> rest(*loaded_);
-    for (const std::span<std::uint32_t> twister : memory_) {
-      if (!std::equal(twister.begin(), twister.end(), rest.begin())) return false;
-      rest = rest.subspan(twister.size());
-    }
-    return true;
+    const auto same = [](const auto& now, const auto& then) {
+      return std::equal(now.begin(), now.end(), then.begin());
+    };
+    return loaded_ && is_all_in_memory_().cast<bool>() &&
+           std::ranges::equal(memory_, *loaded_, same);
   }
 
   void load(std::uint32_t seed, std::shared_ptr<const Words> words) {
     if (!are_unused()) generators.attr("seed")(seed);
     loaded_ = std::move(words);
-    std::span<const std::uint32_t> rest(*loaded_);
-    for (const std::span<std::uint32_t> twister : memory_) {
-      std::ranges::copy(rest.first(twister.size()), twister.begin());
-      rest = rest.subspan(twister.size());
+    for (std::size_t i = 0; i < memory_.size(); ++i) {
+      std::ranges::copy((*loaded_)[i], memory_[i].begin());
     }
   }
 
@@ -62,7 +56,7 @@ class Twisters {
     generators.attr("seed")(0);
     for (const auto& [address, bytes] : generators.attr("memory")().cast<Blocks>()) {
       memory_.emplace_back(std::bit_cast<std::uint32_t*>(address), bytes / sizeof(std::uint32_t));
-      blank_.insert(blank_.end(), memory_.back().begin(), memory_.back().end());
+      blank_.emplace_back(memory_.back().begin(), memory_.back().end());
     }
   }
 

@@ -14,7 +14,7 @@ namespace rankcheck::python {
 // nothing. Until one does, the generators' memory is written directly.
 class RandomState {
  public:
-  using Words = std::vector<std::uint32_t>;
+  using Words = std::vector<std::vector<std::uint32_t>>;  // Of each generator.
 
   void seed(std::uint32_t value);
   void save();
