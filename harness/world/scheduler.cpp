@@ -21,8 +21,7 @@ void confine(pthread_t thread, int core) {
   pthread_setaffinity_np(thread, sizeof(only), &only);
 }
 
-// A stay on one core. It is imposed anew for each, since OpenMP frees a thread when it first meets
-// it.
+// A stay on one core. Threads are confined anew for each, since a library may reset their affinity.
 struct Stay {
   int core = -1;
   Pulse::Clock::time_point until;

@@ -31,7 +31,7 @@ for _hook in (
     if not hasattr(_c10d, _hook):
         raise UsageError(
             f"PyTorch {torch.__version__} has no torch.distributed.distributed_c10d.{_hook}, which "
-            "rankcheck needs; it is tested with PyTorch 2.10 to 2.16"
+            "rankcheck needs; it supports PyTorch 2.10 to 2.16"
         )
 
 
