@@ -21,22 +21,25 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/parts.cmake)
 
-# Code that needs no tensors is compiled without LibTorch's headers, which keeps it so.
-rankcheck_part(engine PLAIN
-  harness/*.cpp harness/case/*.cpp harness/oracle/*.cpp harness/search/*.cpp
-  harness/runner/*.cpp harness/mutation/*.cpp fuzz/*.cpp)
+# Code that needs no tensors is compiled without LibTorch's headers, which keeps it so. The parts
+# are cut so that the sanitizers' targets can link the lower ones alone.
+rankcheck_part(basics PLAIN harness/base/*.cpp harness/case/*.cpp harness/plan/*.cpp
+  harness/store/*.cpp harness/contract/*.cpp harness/record/*.cpp)
+rankcheck_part(engine PLAIN harness/oracle/*.cpp harness/search/*.cpp harness/runner/*.cpp
+  harness/mutation/*.cpp fuzz/*.cpp)
 rankcheck_part(reports PLAIN harness/report/*.cpp)
 target_link_libraries(reports PRIVATE pantor::inja pugixml::pugixml)
 rankcheck_embed(reports harness/report/report.html)
 rankcheck_part(properties PLAIN properties/*.cpp properties/causes/*.cpp)
-rankcheck_part(world TENSORS harness/world/*.cpp harness/taps/*.cpp harness/cluster/*.cpp
-  harness/mutation/inject/*.cpp fuzz/trace/*.cpp)
+rankcheck_part(simulator TENSORS harness/tensors/*.cpp harness/calls/*.cpp harness/simulator/*.cpp)
+rankcheck_part(world TENSORS harness/taps/*.cpp harness/rank/*.cpp harness/world/*.cpp
+  harness/sites/*.cpp harness/cluster/*.cpp harness/mutation/inject/*.cpp fuzz/trace/*.cpp)
 rankcheck_part(families TENSORS reference/*.cpp distributed/*.cpp distributed/faulty/*.cpp)
 target_compile_options(families PRIVATE -fsanitize-coverage=trace-pc)
 rankcheck_part(commands PLAIN cli/*.cpp)
 target_link_libraries(commands PRIVATE CLI11::CLI11 indicators::indicators
   tomlplusplus::tomlplusplus)
-rankcheck_merge_folders(engine reports world commands)
+rankcheck_merge_folders(basics engine reports simulator world commands)
 
 add_library(rankcheck SHARED)
 add_library(rankcheck::rankcheck ALIAS rankcheck)
@@ -45,7 +48,7 @@ target_include_directories(rankcheck PUBLIC
 target_compile_features(rankcheck PUBLIC cxx_std_20)
 target_link_libraries(rankcheck
   PUBLIC rankcheck_torch
-  PRIVATE engine reports properties world families commands rankcheck_options ${CMAKE_DL_LIBS})
+  PRIVATE basics engine reports properties simulator world families commands rankcheck_options ${CMAKE_DL_LIBS})
 
 if(TARGET rankcheck_nccl)
   target_sources(rankcheck PRIVATE harness/cluster/nccl/nccl.cpp)
@@ -53,7 +56,7 @@ if(TARGET rankcheck_nccl)
 endif()
 
 # Optional libraries that the engine loads on demand. Loading MPI takes longer than a short check.
-set(companions "")
+set(plugins "")
 if(MPI_CXX_FOUND)
   rankcheck_part(mpi_backend TENSORS harness/cluster/mpi/*.cpp)
   # Not a linked target, whose flags would differ from those of the precompiled header.
@@ -62,14 +65,14 @@ if(MPI_CXX_FOUND)
     OMPI_SKIP_MPICXX RANKCHECK_MPIRUN="${MPIEXEC_EXECUTABLE}")
   add_library(rankcheck_mpi MODULE)
   target_link_libraries(rankcheck_mpi PRIVATE mpi_backend rankcheck ${MPI_CXX_LIBRARIES})
-  list(APPEND companions rankcheck_mpi)
+  list(APPEND plugins rankcheck_mpi)
 endif()
 if(LIBFUZZER_LIBRARY)
   add_library(rankcheck_libfuzzer MODULE fuzz/libfuzzer/driver.cpp)
   target_include_directories(rankcheck_libfuzzer PRIVATE .)
   target_link_libraries(rankcheck_libfuzzer PRIVATE "${LIBFUZZER_LIBRARY}" Threads::Threads)
   target_link_options(rankcheck_libfuzzer PRIVATE -Wl,--exclude-libs,ALL)
-  list(APPEND companions rankcheck_libfuzzer)
+  list(APPEND plugins rankcheck_libfuzzer)
 endif()
 
 add_executable(program cli/program/main.cpp)

@@ -1,10 +1,10 @@
 #include "harness/runner/check.h"
-#include "cli/lineup.h"
+#include "cli/selection.h"
 
 namespace rankcheck {
 
 ExitStatus run_check(const Invocation& invocation) {
-  return Lineup(invocation).run_each(check_plan);
+  return Selection(invocation).run_each(check_plan);
 }
 
 }  // namespace rankcheck

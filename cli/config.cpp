@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <optional>
 #include <sstream>
-#include "harness/text.h"
+#include "harness/base/text.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {

@@ -19,8 +19,8 @@
 #include "harness/case/names.h"
 #include "harness/report/json_report.h"
 #include "harness/report/table.h"
-#include "harness/runner/interrupt.h"
-#include "harness/text.h"
+#include "harness/base/interrupt.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -173,7 +173,7 @@ ExitStatus run_corpus_accept(const Invocation& invocation) {
   for (const std::string& path : invocation.operands) {
     // A glob also takes in a finding's script.
     if (path.ends_with(".py") &&
-        holds(invocation.operands, fs::path(path).replace_extension(".json").string())) {
+        has_item(invocation.operands, fs::path(path).replace_extension(".json").string())) {
       continue;
     }
     CaseFile file = read_case_file(path);

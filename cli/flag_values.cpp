@@ -11,7 +11,7 @@
 #include "harness/case/limits.h"
 #include "harness/case/names.h"
 #include "harness/oracle/property.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 #include <regex>
 
@@ -124,7 +124,7 @@ std::vector<Dtype> parse_dtypes(const std::string& text) {
 std::set<std::string> parse_properties(const std::string& text) {
   const std::vector<std::string> items = items_of(lower_case(text));
   for (const std::string& item : items) {
-    if (holds(property_names(), item)) continue;
+    if (has_item(property_names(), item)) continue;
     throw UsageError(fmt::format("unknown property '{}'; use one of {}", item,
                                  fmt::join(property_names(), ", ")));
   }

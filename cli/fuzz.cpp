@@ -2,7 +2,7 @@
 #include <climits>
 #include <filesystem>
 #include <string>
-#include "cli/lineup.h"
+#include "cli/selection.h"
 #include "fuzz/campaign.h"
 #include "fuzz/source.h"
 
@@ -14,8 +14,8 @@ ExitStatus run_fuzz(const Invocation& invocation) {
   if (std::filesystem::exists(corpus) && !std::filesystem::is_directory(corpus)) {
     throw UsageError(fmt::format("--corpus: {} is a file; name a folder", corpus.string()));
   }
-  Lineup lineup(invocation);
-  Reporter& reporter = lineup.reporter();
+  Selection selection(invocation);
+  Reporter& reporter = selection.reporter();
   if (!has_libfuzzer()) reporter.say("This build has no libFuzzer, so the search is unguided.\n");
   if (!invocation.settings.time && invocation.settings.cases == INT_MAX)
     reporter.say("With no --time, Ctrl-C ends the campaign and writes its reports.\n");
@@ -24,7 +24,7 @@ ExitStatus run_fuzz(const Invocation& invocation) {
                              finding.cause, finding.case_file));
   };
   CampaignOutcome outcome =
-      run_campaign(lineup.plans(), {.settings = invocation.settings,
+      run_campaign(selection.plans(), {.settings = invocation.settings,
                                     .corpus = corpus,
                                     .guided = has_libfuzzer() && !invocation.unguided,
 

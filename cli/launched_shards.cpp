@@ -6,11 +6,11 @@
 #include <filesystem>
 #include <thread>
 #include <vector>
-#include "harness/case/file.h"
+#include "harness/store/case_file.h"
 #include "harness/cluster/launch.h"
-#include "harness/pulse.h"
+#include "harness/base/heartbeat.h"
 #include "harness/report/merge.h"
-#include "harness/runner/interrupt.h"
+#include "harness/base/interrupt.h"
 
 namespace rankcheck {
 namespace {
@@ -39,11 +39,11 @@ std::optional<Json> hand_in(const Invocation& invocation, const Json& report, Se
     write_whole_file(part_path(settings, settings.shard.index), readable_json(report));
     return std::nullopt;
   }
-  const auto deadline = Pulse::Clock::now() + (is_interrupted() ? Seconds(5) : patience);
+  const auto deadline = Heartbeat::Clock::now() + (is_interrupted() ? Seconds(5) : patience);
   std::vector<Json> reports{report};
   for (int index = 1; index < settings.shard.count; ++index) {
     const std::filesystem::path path = part_path(settings, index);
-    while (!std::filesystem::exists(path) && Pulse::Clock::now() < deadline &&
+    while (!std::filesystem::exists(path) && Heartbeat::Clock::now() < deadline &&
            (!is_interrupted() || report["interrupted"] == true)) {
       std::this_thread::sleep_for(kBetweenLooks);
     }

@@ -3,8 +3,8 @@
 
 #include "cli/command.h"
 #include "cli/targets.h"
-#include "harness/case/file.h"
-#include "harness/case/plan.h"
+#include "harness/store/case_file.h"
+#include "harness/plan/plan.h"
 #include "harness/report/json_report.h"
 #include "harness/report/table.h"
 

@@ -12,7 +12,7 @@
 #include "cli/flags.h"
 #include "cli/launched_shards.h"
 #include "harness/report/table.h"
-#include "harness/runner/interrupt.h"
+#include "harness/base/interrupt.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {

@@ -1,5 +1,5 @@
 #include "harness/mutation/mutate.h"
-#include "cli/lineup.h"
+#include "cli/selection.h"
 
 namespace rankcheck {
 
@@ -11,7 +11,7 @@ ExitStatus run_mutate(const Invocation& invocation) {
                                 .killers = invocation.corpus.empty()
                                                ? invocation.settings.out / "killers"
                                                : invocation.corpus};
-  return Lineup(invocation)
+  return Selection(invocation)
       .run_each([&](const Plan& plan, const Settings& settings, const Progress& progress) {
         return mutate_plan(plan, settings, mutating, progress);
       });

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 #include <random>
-#include "harness/case/file.h"
+#include "harness/store/case_file.h"
 #include "harness/report/console.h"
 #include "harness/report/documents.h"
 #include "harness/report/mutants.h"

@@ -5,10 +5,10 @@
 
 #include "cli/reporter.h"
 #include "cli/targets.h"
-#include "cli/venue.h"
-#include "harness/case/completion.h"
-#include "harness/case/file.h"
-#include "harness/runner/interrupt.h"
+#include "cli/platform.h"
+#include "harness/plan/completion.h"
+#include "harness/store/case_file.h"
+#include "harness/base/interrupt.h"
 
 // `replay`, and `shrink`, which is a replay that goes on to shrink what fails.
 namespace rankcheck {
@@ -53,7 +53,7 @@ void assign(const fs::path& path, const CaseFile& file, const Subject& subject, 
   assignment->cases.push_back({.path = path, .test_case = test_case});
 }
 
-void host(std::deque<Assignment>& assignments, Venue& venue) {
+void host(std::deque<Assignment>& assignments, Platform& platform) {
   std::vector<Plan*> plans;
   int largest_world = 0;
   for (Assignment& assignment : assignments) {
@@ -65,11 +65,11 @@ void host(std::deque<Assignment>& assignments, Venue& venue) {
       largest_world = std::max(largest_world, stored.test_case.world_size());
     }
   }
-  venue.host(plans, largest_world);
+  platform.host(plans, largest_world);
 }
 
 ExitStatus run_files(const Invocation& invocation, bool shrink) {
-  Venue venue(invocation);
+  Platform platform(invocation);
   Targets targets(invocation.python.load);
   if (!invocation.target.empty()) targets.find(invocation.target);
   std::deque<Assignment> assignments;
@@ -86,7 +86,7 @@ ExitStatus run_files(const Invocation& invocation, bool shrink) {
       refusals.push_back(context + error.what());
     }
   }
-  host(assignments, venue);
+  host(assignments, platform);
   Reporter reporter(invocation);
   for (const std::string& refusal : refusals) reporter.refuse(refusal);
   for (Assignment& assignment : assignments) {

@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "cli/publish.h"
 #include "harness/report/merge.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 
@@ -12,7 +12,7 @@ ExitStatus run_report(const Invocation& invocation) {
   std::vector<Json> reports;
   for (const std::string& path : invocation.operands) {
     Json report = read_report(path);
-    if (!holds(reports, report)) reports.push_back(std::move(report));
+    if (!has_item(reports, report)) reports.push_back(std::move(report));
   }
   const Publisher publisher(invocation);
   Json merged = merge_reports(reports);

@@ -10,11 +10,11 @@
 #include <utility>
 
 #include "cli/launched_shards.h"
-#include "harness/case/file.h"
+#include "harness/store/case_file.h"
 #include "harness/report/console.h"
 #include "harness/report/json_report.h"
 #include "harness/report/table.h"
-#include "harness/runner/interrupt.h"
+#include "harness/base/interrupt.h"
 
 namespace rankcheck {
 namespace {
@@ -82,7 +82,7 @@ ExitStatus Reporter::finish() {
     invocation_.take_report(with_text);
   }
   if (invocation_.is_launchers_shard) {
-    report = hand_in(invocation_, *report, kLeastPatience + (Pulse::Clock::now() - started_));
+    report = hand_in(invocation_, *report, kLeastPatience + (Heartbeat::Clock::now() - started_));
     // A launcher ends all of its processes as soon as one fails.
     if (!report) return refused_ ? kMisuse : kAllHold;
     fmt::print("All {} shards together:\n", invocation_.settings.shard.count);

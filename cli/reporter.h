@@ -6,8 +6,8 @@
 
 #include "cli/command.h"
 #include "cli/publish.h"
-#include "harness/pulse.h"
-#include "harness/runner/interrupt.h"
+#include "harness/base/heartbeat.h"
+#include "harness/base/interrupt.h"
 #include "harness/runner/session.h"
 
 namespace rankcheck {
@@ -31,7 +31,7 @@ class Reporter {
   const Invocation& invocation_;
   Publisher publisher_;
   InterruptCatcher catcher_;
-  Pulse::Clock::time_point started_ = Pulse::Clock::now();
+  Heartbeat::Clock::time_point started_ = Heartbeat::Clock::now();
   std::vector<SubjectResult> results_;
   bool refused_ = false;
 };

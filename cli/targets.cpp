@@ -9,7 +9,7 @@
 #include <set>
 #include <utility>
 
-#include "harness/text.h"
+#include "harness/base/text.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/main.h"
-#include "harness/case/file.h"
+#include "harness/store/case_file.h"
 
 namespace rankcheck {
 

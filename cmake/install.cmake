@@ -1,4 +1,4 @@
-# What `cmake --install` and a wheel hold. Both keep the companions beside the engine.
+# What `cmake --install` and a wheel hold. Both keep the plugins beside the engine.
 
 if(SKBUILD)
   # The package imports PyTorch first, so only these libraries need a search path.
@@ -18,4 +18,4 @@ else()
     DESTINATION lib/cmake/rankcheck)
 endif()
 
-install(TARGETS ${companions} DESTINATION ${library_folder})
+install(TARGETS ${plugins} DESTINATION ${library_folder})

@@ -7,16 +7,16 @@
 #include <optional>
 #include <unordered_set>
 #include <utility>
-#include "fuzz/burst.h"
-#include "harness/case/random.h"
-#include "harness/runner/interrupt.h"
+#include "fuzz/round.h"
+#include "harness/base/random.h"
+#include "harness/base/interrupt.h"
 #include "harness/runner/ledger.h"
 
 namespace rankcheck {
 namespace {
 
-// A burst is lost if its worker dies, and its failures wait until it ends.
-constexpr Seconds kBurst{0.2};
+// A round is lost if its worker dies, and its failures wait until it ends.
+constexpr Seconds kRound{0.2};
 
 // Workers are forked anew for each turn. So they share what they have found, and their memory
 // cannot grow.
@@ -31,7 +31,7 @@ class SubjectCampaign {
         context_(context),
         ledger_(plan, context.settings),
         pool_(plan, context.settings,
-              serve_bursts(plan, context.settings, entries_, context.guided)),
+              serve_rounds(plan, context.settings, entries_, context.guided)),
         triage_(plan, context, pool_, ledger_.result),
         seeds_(
             Random(context.settings.seed).at(context.settings.shard.index).at(plan.subject.name)) {
@@ -81,7 +81,7 @@ class SubjectCampaign {
     saved_ = cases_for(plan_, context_.corpus, refuse);
   }
 
-  void run_bursts(const std::function<std::optional<Job>()>& next, int& count) {
+  void run_rounds(const std::function<std::optional<Job>()>& next, int& count) {
     const Progress progress = context_.progress_of(plan_.subject.name);
     const Settings& settings = context_.settings;
     // Once a hang is known, more of them are not worth the whole time-out.
@@ -91,9 +91,9 @@ class SubjectCampaign {
     pool_.run_in_order(
         next,
         [&](const Job& job, const Reply& reply) {
-          const Burst burst = burst_in(reply);
-          worker_bytes_ = std::max(worker_bytes_, burst.worker_bytes);
-          for (const Sample& sample : burst.samples) {
+          const Round round = round_in(reply);
+          worker_bytes_ = std::max(worker_bytes_, round.worker_bytes);
+          for (const Sample& sample : round.samples) {
             ++count;
             if (!ends_all()) take(sample, job.request.contains("seed"));
           }
@@ -106,10 +106,10 @@ class SubjectCampaign {
 
   // One case a job, so that one that kills its worker takes no others with it.
   void replay_until(Seconds end) {
-    run_bursts(
+    run_rounds(
         [&]() -> std::optional<Job> {
           if (saved_.empty() || context_.elapsed() > end) return std::nullopt;
-          Job job = burst_of_cases({saved_.back()});
+          Job job = round_of_cases({saved_.back()});
           saved_.pop_back();
           return job;
         },
@@ -119,12 +119,12 @@ class SubjectCampaign {
 
   void search_until(Seconds end) {
     const Settings& settings = context_.settings;
-    run_bursts(
+    run_rounds(
         [&]() -> std::optional<Job> {
           const Seconds left = end - context_.elapsed();
           if (left <= Seconds(0) || is_over() || ends_all()) return std::nullopt;
-          return burst_of_search(
-              seeds_.next(), std::min(kBurst, left),
+          return round_of_search(
+              seeds_.next(), std::min(kRound, left),
               std::max(1, (settings.cases - ledger_.result.cases) / settings.jobs));
         },
         ledger_.result.cases);
@@ -173,7 +173,7 @@ CampaignOutcome run_campaign(const std::vector<Plan>& plans, const CampaignConte
     if (waiting == 0 || is_stopped()) break;
     for (SubjectCampaign& subject : subjects) {
       if (subject.is_over() || is_stopped() || (!first && context.elapsed() >= time)) continue;
-      subject.take_turn(std::min(turn, std::max(kBurst, (time - context.elapsed()) / waiting--)));
+      subject.take_turn(std::min(turn, std::max(kRound, (time - context.elapsed()) / waiting--)));
     }
   }
   CampaignOutcome outcome;

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <set>
 #include <utility>
-#include "harness/case/completion.h"
+#include "harness/plan/completion.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {

@@ -4,8 +4,8 @@
 #include <functional>
 #include <string>
 #include <vector>
-#include "harness/case/file.h"
-#include "harness/case/plan.h"
+#include "harness/store/case_file.h"
+#include "harness/plan/plan.h"
 
 namespace rankcheck {
 

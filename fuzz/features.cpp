@@ -5,7 +5,7 @@
 #include <cmath>
 #include <string_view>
 #include "fuzz/trace/trace.h"
-#include "harness/case/random.h"
+#include "harness/base/random.h"
 #include "harness/case/shape.h"
 
 namespace rankcheck {

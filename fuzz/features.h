@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <vector>
-#include "harness/case/plan.h"
+#include "harness/plan/plan.h"
 #include "harness/oracle/outcome.h"
 
 namespace rankcheck {

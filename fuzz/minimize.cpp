@@ -4,12 +4,12 @@
 #include <optional>
 #include <set>
 #include <utility>
-#include "fuzz/burst.h"
-#include "harness/case/completion.h"
+#include "fuzz/round.h"
+#include "harness/plan/completion.h"
 #include "harness/case/shape.h"
 #include "harness/runner/pool.h"
 #include "harness/search/cover.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -45,17 +45,17 @@ std::vector<std::filesystem::path> needless_files(const std::vector<Plan>& plans
     std::map<Feature, std::vector<int>> files_with;
     auto asked = cases.begin();
     auto answered = cases.begin();
-    Pool(plan, settings, serve_bursts(plan, settings, no_entries, false))
+    Pool(plan, settings, serve_rounds(plan, settings, no_entries, false))
         .run_in_order(
             [&] {
               return asked == cases.end() ? std::nullopt
-                                          : std::optional(burst_of_cases({asked++->second}));
+                                          : std::optional(round_of_cases({asked++->second}));
             },
             [&](const Job&, const Reply& reply) {
               const auto& [index, test_case] = *answered++;
               costs[index] =
                   1 + (input_elements(plan.signature(), test_case) / kElementsLikeAnotherFile);
-              for (const Sample& sample : burst_in(reply).samples) {
+              for (const Sample& sample : round_in(reply).samples) {
                 (sample.outcome.failure ? failed : passed).insert(index);
                 for (const Feature feature : sample.features) files_with[feature].push_back(index);
               }
@@ -68,7 +68,7 @@ std::vector<std::filesystem::path> needless_files(const std::vector<Plan>& plans
   const std::vector<int> kept = greedy_cover(demands, costs);
   std::vector<std::filesystem::path> needless;
   for (const int index : passed) {
-    if (!failed.contains(index) && !holds(kept, index)) needless.push_back(files[index].path);
+    if (!failed.contains(index) && !has_item(kept, index)) needless.push_back(files[index].path);
   }
   return needless;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "harness/case/random.h"
-#include "harness/case/space.h"
+#include "harness/base/random.h"
+#include "harness/plan/space.h"
 
 namespace rankcheck {
 

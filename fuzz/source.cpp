@@ -7,9 +7,9 @@
 #include <utility>
 #include "fuzz/libfuzzer/driver.h"
 #include "fuzz/mutator.h"
-#include "harness/companion.h"
+#include "harness/base/plugin.h"
 #include "harness/search/generator.h"
-#include "harness/serial.h"
+#include "harness/record/serial.h"
 
 namespace rankcheck {
 namespace {
@@ -44,7 +44,7 @@ class GuidedSource final : public Source {
  public:
   GuidedSource(const Space& space, const std::vector<Entry>& entries, std::uint64_t seed)
       : space_(space), entries_(entries), random_(seed) {
-    void* module = load_companion("libfuzzer");
+    void* module = load_plugin("libfuzzer");
     std::thread([this, drive = reinterpret_cast<decltype(&rankcheck_drive)>(
                            dlsym(module, "rankcheck_drive"))] {
       drivers_turn_.acquire();
@@ -108,7 +108,7 @@ class GuidedSource final : public Source {
 }  // namespace
 
 bool has_libfuzzer() {
-  return has_companion("libfuzzer");
+  return has_plugin("libfuzzer");
 }
 
 std::unique_ptr<Source> make_source(const Space& space, const std::vector<Entry>& entries,

@@ -7,9 +7,9 @@
 #include <chrono>
 #include "harness/oracle/property.h"
 #include "harness/runner/explainer.h"
-#include "harness/runner/interrupt.h"
+#include "harness/base/interrupt.h"
 #include "harness/search/fault.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 #include "harness/world/real_world.h"
 
 namespace rankcheck {
@@ -152,7 +152,7 @@ void Triage::add_new(Finding finding, Seconds found_after) {
 
 void Triage::take(const Case& test_case, const Failure& failure) {
   const Seconds found_after = context_.elapsed();
-  const std::string signature = signature_of(failure);
+  const std::string signature = fingerprint_of(failure);
   const auto symptom = std::ranges::find_if(symptoms_, [&](const Symptom& each) {
     return each.signature == signature && has_traits_of(test_case, each.smallest);
   });

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 #include "fuzz/corpus.h"
-#include "harness/pulse.h"
+#include "harness/base/heartbeat.h"
 #include "harness/runner/pool.h"
 #include "harness/runner/progress.h"
 
@@ -22,9 +22,9 @@ struct CampaignContext {
   // Called once a new finding is saved.
   std::function<void(const std::string& subject, const Finding&)> on_finding;
   std::function<Progress(const std::string& subject)> progress_of;
-  Pulse::Clock::time_point started = Pulse::Clock::now();
+  Heartbeat::Clock::time_point started = Heartbeat::Clock::now();
 
-  [[nodiscard]] Seconds elapsed() const { return Pulse::Clock::now() - started; }
+  [[nodiscard]] Seconds elapsed() const { return Heartbeat::Clock::now() - started; }
 };
 
 // Turns one subject's failing cases into one finding for each fault, and keeps those in the corpus.

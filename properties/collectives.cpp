@@ -3,7 +3,7 @@
 namespace rankcheck {
 namespace {
 
-// The calls of all ranks fit together, by the rules in harness/world/agreement.h.
+// The calls of all ranks fit together, by the rules in harness/calls/agreement.h.
 Judgement judge(Trial& trial, bool /*thorough*/) {
   const std::optional<Failure>& failure = trial.subject().failure;
   if (!failure) return {};

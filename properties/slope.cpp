@@ -4,9 +4,9 @@
 #include <cmath>
 #include <limits>
 
-#include "harness/case/contract.h"
+#include "harness/contract/contract.h"
 #include "harness/case/precision.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -80,7 +80,7 @@ std::vector<std::string> differentiable_inputs(Trial& trial) {
   std::vector<std::string> inputs;
   for (const Comparison& gradient : gradients_of(trial, "")) {
     const std::string input = input_of(trial.plan, gradient.expected->key.name);
-    if (!holds(inputs, input)) inputs.push_back(input);
+    if (!has_item(inputs, input)) inputs.push_back(input);
   }
   return inputs;
 }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/case/random.h"
+#include "harness/base/random.h"
 #include "harness/oracle/trial.h"
 
 // Finite differences of the reference's loss in the first step. See docs/tolerance.md.

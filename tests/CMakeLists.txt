@@ -1,7 +1,11 @@
 find_package(GTest REQUIRED)
 
-rankcheck_part(plain_tests PLAIN plain/*.cpp)
-rankcheck_part(tensor_tests TENSORS tensors/*.cpp)
+# The folders mirror the source's, and those of code that needs tensors need them here too.
+rankcheck_part(plain_tests PLAIN cli/*.cpp fuzz/*.cpp harness/case/*.cpp harness/contract/*.cpp
+  harness/mutation/*.cpp harness/oracle/*.cpp harness/plan/*.cpp harness/report/*.cpp
+  harness/runner/*.cpp harness/search/*.cpp)
+rankcheck_part(tensor_tests TENSORS reference/*.cpp harness/cluster/*.cpp
+  harness/mutation/inject/*.cpp harness/simulator/*.cpp harness/taps/*.cpp harness/tensors/*.cpp)
 set_target_properties(plain_tests tensor_tests PROPERTIES EXCLUDE_FROM_ALL ON)
 target_include_directories(plain_tests SYSTEM PRIVATE ${GTEST_INCLUDE_DIRS})
 target_include_directories(tensor_tests SYSTEM PRIVATE ${GTEST_INCLUDE_DIRS})

@@ -7,8 +7,8 @@
 #include <string>
 #include <utility>
 
-#include "harness/case/completion.h"
-#include "harness/case/plan.h"
+#include "harness/plan/completion.h"
+#include "harness/plan/plan.h"
 #include "harness/case/shape.h"
 
 namespace rankcheck {

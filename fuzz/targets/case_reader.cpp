@@ -6,8 +6,8 @@
 
 #include <cstdlib>
 
-#include "harness/case/completion.h"
-#include "harness/case/file.h"
+#include "harness/plan/completion.h"
+#include "harness/store/case_file.h"
 #include "harness/case/shape.h"
 #include "harness/case/values.h"
 

@@ -1,15 +1,15 @@
 // Ranks make arbitrary calls. Every run must end, and end in the same way when it is repeated. One
 // in which all ranks make the same collectives and wait for each must end without a failure.
 
-#include "harness/world/simulator.h"
+#include "harness/simulator/simulator.h"
 
 #include <ATen/ATen.h>
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include <cstdlib>
 
-#include "harness/world/group.h"
-#include "harness/world/rank_context.h"
+#include "harness/calls/group.h"
+#include "harness/calls/rank_context.h"
 
 namespace rankcheck {
 namespace {

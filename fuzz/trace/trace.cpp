@@ -2,10 +2,10 @@
 
 #include <string_view>
 #include <utility>
-#include "harness/case/random.h"
-#include "harness/mutation/inject/site.h"
-#include "harness/taps/instrument.h"
-#include "harness/world/rank_context.h"
+#include "harness/base/random.h"
+#include "harness/sites/site.h"
+#include "harness/calls/instrument.h"
+#include "harness/calls/rank_context.h"
 
 namespace rankcheck {
 namespace {

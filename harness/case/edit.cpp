@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "harness/case/completion.h"
+#include "harness/plan/completion.h"
 #include "harness/case/shape.h"
 
 namespace rankcheck {

@@ -11,7 +11,7 @@
 #include "harness/case/limits.h"
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {
@@ -66,7 +66,7 @@ class Field {
 
   void allow_only(const std::vector<std::string>& keys) const {
     for (const auto& [key, value] : members()) {
-      if (holds(keys, key)) continue;
+      if (has_item(keys, key)) continue;
       throw UsageError(
           fmt::format("unknown field {}; the fields are {}", child(key), fmt::join(keys, ", ")));
     }

@@ -7,7 +7,7 @@
 #include <array>
 #include <map>
 
-#include "harness/text.h"
+#include "harness/base/text.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {

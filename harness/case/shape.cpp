@@ -4,7 +4,7 @@
 #include <functional>
 #include <numeric>
 
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 
@@ -23,7 +23,7 @@ bool is_uneven(const Case& test_case) {
 }
 
 bool has_empty_rank(const Case& test_case) {
-  return std::ranges::any_of(test_case.steps, [](const Step& step) { return holds(step.rows, 0); });
+  return std::ranges::any_of(test_case.steps, [](const Step& step) { return has_item(step.rows, 0); });
 }
 
 int most_rows(const Case& test_case) {
@@ -52,8 +52,8 @@ std::vector<Extent> active_dims(const Input& input, const Case& test_case) {
 bool is_active(const std::string& dim, const Signature& signature, const Case& test_case) {
   bool named = false;
   for (const Input& input : signature.inputs) {
-    if (holds(active_dims(input, test_case), Extent(dim))) return true;
-    named = named || holds(input.dims, Extent(dim));
+    if (has_item(active_dims(input, test_case), Extent(dim))) return true;
+    named = named || has_item(input.dims, Extent(dim));
   }
   return !named;
 }

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "harness/case/precision.h"
-#include "harness/case/random.h"
+#include "harness/base/random.h"
 #include "harness/case/shape.h"
 
 namespace rankcheck {

@@ -10,7 +10,7 @@ namespace rankcheck {
 class Carrier;
 
 // One process's place among a cluster's ranks.
-struct Seat {
+struct RankPosition {
   int rank = 0;
   int size = 1;
   int local_rank = 0;    // Among those on its machine.
@@ -27,7 +27,7 @@ struct RealBackend {
   bool starts_through_mpi = false;  // A cluster of its own is started by mpirun, and not by fork.
   bool needs_mpi_world = false;     // Its ranks must be those of MPI_COMM_WORLD.
   bool needs_gpus = false;
-  std::function<std::shared_ptr<Carrier>(const Seat&)> connect;
+  std::function<std::shared_ptr<Carrier>(const RankPosition&)> connect;
 };
 
 // Returns true, so that it can initialise a static.
@@ -35,7 +35,7 @@ bool register_backend(RealBackend backend);
 // Those that this build has.
 const std::map<std::string, RealBackend>& registered_backends();
 
-// What the MPI companion can do. Its members are empty until that is loaded.
+// What the MPI plugin can do. Its members are empty until that is loaded.
 struct MpiSupport {
   std::string mpirun;
   // Initialises MPI, and gives every rank the text of rank 0.

@@ -78,11 +78,11 @@ c10::intrusive_ptr<c10d::Work> start(c10d::Backend& backend, Call call) {
 
 class C10dCarrier final : public Carrier {
  public:
-  C10dCarrier(const Seat& seat, C10dFactory make_backend)
-      : rank_(seat.rank),
+  C10dCarrier(const RankPosition& position, C10dFactory make_backend)
+      : rank_(position.rank),
         store_(c10::make_intrusive<c10d::TCPStore>(
-            seat.store_host,
-            c10d::TCPStoreOptions{.port = static_cast<std::uint16_t>(seat.store_port),
+            position.store_host,
+            c10d::TCPStoreOptions{.port = static_cast<std::uint16_t>(position.store_port),
                                   .waitWorkers = false})),
         make_backend_(std::move(make_backend)) {}
 
@@ -111,8 +111,8 @@ class C10dCarrier final : public Carrier {
 
 }  // namespace
 
-std::shared_ptr<Carrier> make_c10d_carrier(const Seat& seat, C10dFactory make_backend) {
-  return std::make_shared<C10dCarrier>(seat, std::move(make_backend));
+std::shared_ptr<Carrier> make_c10d_carrier(const RankPosition& position, C10dFactory make_backend) {
+  return std::make_shared<C10dCarrier>(position, std::move(make_backend));
 }
 
 }  // namespace rankcheck

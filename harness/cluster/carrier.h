@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "harness/cluster/backend.h"
-#include "harness/world/call.h"
+#include "harness/calls/call.h"
 
 namespace rankcheck {
 
@@ -31,6 +31,6 @@ using C10dFactory = std::function<c10::intrusive_ptr<c10d::Backend>(
     const c10::intrusive_ptr<c10d::Store>&, int rank, int size)>;
 
 // Hands each call, as the subject made it, to one of PyTorch's own backends.
-std::shared_ptr<Carrier> make_c10d_carrier(const Seat& seat, C10dFactory make_backend);
+std::shared_ptr<Carrier> make_c10d_carrier(const RankPosition& position, C10dFactory make_backend);
 
 }  // namespace rankcheck

@@ -14,10 +14,10 @@
 #include <thread>
 #include <utility>
 
-#include "harness/channel.h"
+#include "harness/base/channel.h"
 #include "harness/cluster/rank_server.h"
 #include "harness/cluster/sockets.h"
-#include "harness/runner/interrupt.h"
+#include "harness/base/interrupt.h"
 
 namespace rankcheck {
 namespace {
@@ -88,12 +88,12 @@ void Cluster::restart() {
 
 void Cluster::serve(const Invitation& invitation, const Launch& place) {
   if (settings_.prepare_rank) settings_.prepare_rank(links_.backend);
-  const Seat seat{.rank = place.rank,
+  const RankPosition position{.rank = place.rank,
                   .size = place.size,
                   .local_rank = place.local_rank,
                   .loopback = place.local_size == place.size,
                   .shares_gpus = settings_.share_gpus};
-  serve_as_rank(invitation, seat, settings_.backend, plans_);
+  serve_as_rank(invitation, position, settings_.backend, plans_);
 }
 
 void Cluster::serve_in_launched_process(const Invitation& own) {

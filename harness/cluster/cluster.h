@@ -9,7 +9,7 @@
 #include "harness/cluster/backend.h"
 #include "harness/cluster/conductor.h"
 #include "harness/cluster/launch.h"
-#include "harness/runner/interrupt.h"
+#include "harness/base/interrupt.h"
 #include "harness/world/real_world.h"
 
 namespace rankcheck {

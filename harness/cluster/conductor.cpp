@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "harness/channel.h"
+#include "harness/base/channel.h"
 #include "harness/cluster/protocol.h"
-#include "harness/pulse.h"
+#include "harness/base/heartbeat.h"
 
 namespace rankcheck {
 namespace {
@@ -64,7 +64,7 @@ class Conductor {
   }
 
   std::optional<Json> receive_from(int rank) {
-    Pulse::current()->rank = rank;
+    Heartbeat::current()->rank = rank;
     std::optional<Json> message = receive_message(links_.sockets[rank]);
     if (message) return message;
     broken_ = true;
@@ -132,7 +132,7 @@ class Conductor {
       for (const int rank : pending) {
         sockets.push_back({.fd = links_.sockets[rank], .events = POLLIN});
       }
-      Pulse::current()->rank = pending.front();
+      Heartbeat::current()->rank = pending.front();
       if (poll(sockets.data(), sockets.size(), errors.empty() ? -1 : kMillisecondsAfterAnError) ==
           0) {
         break;
@@ -158,7 +158,7 @@ class Conductor {
 
 Run conduct(Links& links, const Plan& plan, const Case& test_case, const Batch& batch,
             const RunOptions& options) {
-  Pulse::current()->start_run(false);
+  Heartbeat::current()->start_run(false);
   // An experiment may ask for more ranks than there are, or follow one that lost a rank.
   if (test_case.world_size() > std::ssize(links.sockets) || std::exchange(*links.unfit, true)) {
     return {.failure = Failure{.property = "completes",

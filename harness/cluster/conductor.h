@@ -3,7 +3,7 @@
 #include <set>
 #include <vector>
 
-#include "harness/process.h"
+#include "harness/base/process.h"
 #include "harness/world/run.h"
 
 namespace rankcheck {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "harness/serial.h"
-#include "harness/world/call.h"
+#include "harness/record/serial.h"
+#include "harness/calls/call.h"
 #include "harness/world/rank_report.h"
 
 // The messages between a worker and the ranks of a cluster. Each is an object whose "is" says what

@@ -8,11 +8,11 @@
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 #include <utility>
 
-#include "harness/channel.h"
+#include "harness/base/channel.h"
 #include "harness/cluster/carrier.h"
 #include "harness/cluster/protocol.h"
 #include "harness/cluster/sockets.h"
-#include "harness/world/tensors.h"
+#include "harness/tensors/tensors.h"
 
 namespace rankcheck {
 namespace {
@@ -125,11 +125,11 @@ class RankServer final : public Transport {
 
 }  // namespace
 
-void serve_as_rank(const Invitation& invitation, Seat seat, const RealBackend& backend,
+void serve_as_rank(const Invitation& invitation, RankPosition position, const RealBackend& backend,
                    const std::vector<Plan>& plans) {
-  Json hello{{"rank", seat.rank}, {"process", getpid()}};
+  Json hello{{"rank", position.rank}, {"process", getpid()}};
   std::optional<c10d::TCPStore> store;
-  if (seat.rank == 0) {
+  if (position.rank == 0) {
     const int listener = listen_on(invitation.host);
     const auto port = static_cast<std::uint16_t>(port_of(listener));
     store.emplace(
@@ -143,11 +143,11 @@ void serve_as_rank(const Invitation& invitation, Seat seat, const RealBackend& b
   send_message(socket, hello);
   const std::optional<Json> welcome = receive_message(socket);
   if (!welcome) return;
-  seat.address = own_address_of(socket);
-  seat.store_host = invitation.host;
-  seat.store_port = welcome->at("store_port");
+  position.address = own_address_of(socket);
+  position.store_host = invitation.host;
+  position.store_port = welcome->at("store_port");
   // Never destroyed: a backend's teardown may wait for ranks that have gone.
-  RankServer& server = *new RankServer(socket, seat.rank, backend.connect(seat));
+  RankServer& server = *new RankServer(socket, position.rank, backend.connect(position));
   send_message(socket, {{"is", "ack"}});
   server.serve(plans);
 }

@@ -11,7 +11,7 @@
 #include <cstring>
 #include <memory>
 
-#include "harness/process.h"
+#include "harness/base/process.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {

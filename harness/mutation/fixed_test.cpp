@@ -4,10 +4,10 @@
 #include <cmath>
 #include <cstdint>
 #include <vector>
-#include "harness/case/completion.h"
+#include "harness/plan/completion.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/trial.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {
@@ -23,14 +23,14 @@ Case fixed_case(const Space& space) {
   Case test_case{
       .steps = {{.rows =
                      std::vector(nearest(space.world_sizes, kRanks), nearest(space.rows, kRows))}},
-      .dtype = holds(space.dtypes, Dtype::float32) ? Dtype::float32 : space.dtypes.front()};
+      .dtype = has_item(space.dtypes, Dtype::float32) ? Dtype::float32 : space.dtypes.front()};
   for (const auto& [name, domain] : space.dims)
     test_case.dims[name] = std::get<std::int64_t>(nearest(domain, kDim));
   // As a constructor's defaults would have them.
   for (const auto& [name, domain] : space.options) {
     if (!domain.usual.empty()) test_case.options[name] = domain.usual.front();
     if (domain.whole) test_case.options[name] = nearest(domain, 2);
-    if (holds(domain.listed, Option(true))) test_case.options[name] = true;
+    if (has_item(domain.listed, Option(true))) test_case.options[name] = true;
   }
   number_rows(test_case);
   return completed(test_case, space);

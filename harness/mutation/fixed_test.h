@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/case/plan.h"
+#include "harness/plan/plan.h"
 #include "harness/world/run.h"
 
 namespace rankcheck {

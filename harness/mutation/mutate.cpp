@@ -7,37 +7,37 @@
 #include <numeric>
 #include <optional>
 #include <vector>
-#include "harness/case/file.h"
+#include "harness/store/case_file.h"
 #include "harness/mutation/fixed_test.h"
-#include "harness/mutation/hunt.h"
+#include "harness/mutation/mutant_tester.h"
 #include "harness/runner/check.h"
 #include "harness/runner/ledger.h"
 #include "harness/runner/pool.h"
 #include "harness/search/cover.h"
 #include "harness/search/generator.h"
-#include "harness/serial.h"
-#include "harness/text.h"
+#include "harness/record/serial.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Mutant, id, operator_name, location, place, op, site)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MutantResult, id, operator_name, location, place, status, cases,
                                    cases_changed, properties, needs, advice, killed_by_fixed_test)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fate, result, killer, undecided)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MutantOutcome, result, killer, undecided)
 
 namespace {
 
 void leave_note(const Json& note) {
-  Pulse::current()->leave_note(Json::to_cbor(note));
+  Heartbeat::current()->leave_note(Json::to_cbor(note));
 }
 
 // Which of some cases kill a mutant. Those after one that kills the worker count as not killing.
-std::vector<int> killers_among(Hunt& hunt, const std::vector<int>& cases, bool all) {
+std::vector<int> killers_among(MutantTester& tester, const std::vector<int>& cases, bool all) {
   std::vector<int> killers;
   for (const int index : cases) {
     killers.push_back(index);
     leave_note(killers);
-    if (!hunt.is_killed_by(index)) killers.pop_back();
+    if (!tester.is_killed_by(index)) killers.pop_back();
     if (!all && !killers.empty()) break;
   }
   return killers;
@@ -48,16 +48,16 @@ Reply serve_request(const Plan& plan, const Settings& settings, const Json& requ
     return {.answer = {{"mutants", survey_mutants(plan, survey_cases(plan))},
                        {"fixed_test_holds", passes_fixed_test(plan)}}};
   }
-  Hunt hunt(plan, settings, request["mutant"].get<Mutant>(), leave_note);
+  MutantTester tester(plan, settings, request["mutant"].get<Mutant>(), leave_note);
   Json answer;
   if (request.contains("stretch")) {
-    answer = hunt.run_stretch(request["stretch"]);
+    answer = tester.run_stretch(request["stretch"]);
   } else if (request.contains("all")) {
-    answer = killers_among(hunt, request["cases"], request["all"]);
+    answer = killers_among(tester, request["cases"], request["all"]);
   } else {
-    answer = hunt.run(request["cases"]);
+    answer = tester.run(request["cases"]);
   }
-  return {.answer = answer, .retires = hunt.has_tainted_worker()};
+  return {.answer = answer, .retires = tester.has_tainted_worker()};
 }
 
 class Mutation {
@@ -83,13 +83,13 @@ class Mutation {
 
   // In waves that double, each of which first tries the killers of those before it. So the result
   // is the same for any number of workers.
-  void hunt() {
+  void test_all() {
     for (std::size_t first = 0; first < mutants_.size(); first = (2 * first) + 1) {
       std::vector<std::size_t> wave(std::min(first + 1, mutants_.size() - first));
       std::iota(wave.begin(), wave.end(), first);
       ask_about(wave, {{"cases", killers_by_success()}}, [&](std::size_t, const Json& answer) {
-        fates_.push_back(answer.get<Fate>());
-        progress_("", share(fates_.size(), mutants_.size()));
+        outcomes_.push_back(answer.get<MutantOutcome>());
+        progress_("", share(outcomes_.size(), mutants_.size()));
       });
     }
   }
@@ -101,24 +101,24 @@ class Mutation {
     std::size_t mutant = 0;
     int stretch = 0;
     const auto next = [&]() -> std::optional<Json> {
-      for (; mutant < fates_.size() && (!fates_[mutant].undecided || stretch == last); ++mutant) {
+      for (; mutant < outcomes_.size() && (!outcomes_[mutant].undecided || stretch == last); ++mutant) {
         stretch = 0;
       }
-      if (mutant == fates_.size()) return std::nullopt;
+      if (mutant == outcomes_.size()) return std::nullopt;
       return Json{{"index", mutant}, {"stretch", ++stretch}};
     };
     ask(next, [&](const Json& request, const Reply& reply) {
-      Fate& fate = fates_[request["index"]];
-      if (!fate.undecided) return;
-      add_stretch(fate, answer_of(reply).get<Fate>());
-      if (fate.undecided && request["stretch"] == last) conclude(fate);
-      progress_("trying the wider sample", share(request["index"], fates_.size()));
+      MutantOutcome& outcome = outcomes_[request["index"]];
+      if (!outcome.undecided) return;
+      add_stretch(outcome, answer_of(reply).get<MutantOutcome>());
+      if (outcome.undecided && request["stretch"] == last) conclude(outcome);
+      progress_("trying the wider sample", share(request["index"], outcomes_.size()));
     });
   }
 
   void publish() {
-    for (const Fate& fate : fates_) {
-      if (!fate.undecided) result_.mutants.push_back(fate.result);
+    for (const MutantOutcome& outcome : outcomes_) {
+      if (!outcome.undecided) result_.mutants.push_back(outcome.result);
     }
     result_.untried = static_cast<int>(mutants_.size() - result_.mutants.size());
   }
@@ -131,10 +131,10 @@ class Mutation {
     std::vector<std::size_t> hard;
     hard.reserve(killers.size());
     for (const int killer : killers)
-      hard.push_back(std::ranges::find(fates_, killer, &Fate::killer) - fates_.begin());
+      hard.push_back(std::ranges::find(outcomes_, killer, &MutantOutcome::killer) - outcomes_.begin());
     std::vector<std::vector<int>> known;
-    known.reserve(fates_.size());
-    for (const Fate& fate : fates_) known.push_back({fate.killer});
+    known.reserve(outcomes_.size());
+    for (const MutantOutcome& outcome : outcomes_) known.push_back({outcome.killer});
     const auto learn = [&](std::size_t mutant, const Json& answer) {
       known[mutant].insert(known[mutant].end(), answer.begin(), answer.end());
     };
@@ -168,7 +168,7 @@ class Mutation {
   void ask(const std::function<std::optional<Json>()>& next_request,
            const std::function<void(const Json&, const Reply&)>& take) {
     const auto next = [&]() -> std::optional<Job> {
-      if (settings_.time && Pulse::Clock::now() - started_ > *settings_.time) return std::nullopt;
+      if (settings_.time && Heartbeat::Clock::now() - started_ > *settings_.time) return std::nullopt;
       std::optional<Json> request = next_request();
       if (!request) return std::nullopt;
       (*request)["mutant"] = mutants_[request->at("index")];
@@ -193,7 +193,7 @@ class Mutation {
 
   [[nodiscard]] std::vector<int> killers_by_success() const {
     std::map<int, int> kills;
-    for (const Fate& fate : fates_) ++kills[fate.killer];
+    for (const MutantOutcome& outcome : outcomes_) ++kills[outcome.killer];
     kills.erase(-1);
     std::vector<int> killers;
     killers.reserve(kills.size());
@@ -206,7 +206,7 @@ class Mutation {
       const std::vector<int>& cover, const std::vector<std::vector<int>>& known) const {
     std::vector<std::size_t> missed;
     for (std::size_t mutant = 0; mutant < known.size(); ++mutant) {
-      if (fates_[mutant].killer >= 0 &&
+      if (outcomes_[mutant].killer >= 0 &&
           std::ranges::find_first_of(known[mutant], cover) == known[mutant].end())
         missed.push_back(mutant);
     }
@@ -217,9 +217,9 @@ class Mutation {
   const Progress& progress_;
   MutationResult& result_;
   Pool pool_;
-  Pulse::Clock::time_point started_ = Pulse::Clock::now();
+  Heartbeat::Clock::time_point started_ = Heartbeat::Clock::now();
   std::vector<Mutant> mutants_;
-  std::vector<Fate> fates_;
+  std::vector<MutantOutcome> outcomes_;
 };
 
 void give_verdict(SubjectResult& result, const MutateSettings& mutating) {
@@ -249,7 +249,7 @@ void give_verdict(SubjectResult& result, const MutateSettings& mutating) {
 
 SubjectResult mutate_plan(const Plan& plan, Settings settings, const MutateSettings& mutating,
                           const Progress& progress) {
-  const auto started = Pulse::Clock::now();
+  const auto started = Heartbeat::Clock::now();
   Settings whole = settings;
   whole.shard = {};
   whole.time.reset();
@@ -265,7 +265,7 @@ SubjectResult mutate_plan(const Plan& plan, Settings settings, const MutateSetti
   Mutation mutation(plan, settings, progress, result.mutation.emplace());
   ledger.unless_stopped([&] {
     mutation.survey(mutating.only);
-    mutation.hunt();
+    mutation.test_all();
     mutation.decide_the_rest();
     if (mutating.killers.empty()) return;
     for (const int index : mutation.fewest_killers()) {
@@ -277,7 +277,7 @@ SubjectResult mutate_plan(const Plan& plan, Settings settings, const MutateSetti
     }
   });
   mutation.publish();
-  result.seconds = Seconds(Pulse::Clock::now() - started).count();
+  result.seconds = Seconds(Heartbeat::Clock::now() - started).count();
   if (!ledger.has_error()) give_verdict(result, mutating);
   return result;
 }

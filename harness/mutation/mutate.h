@@ -2,7 +2,7 @@
 
 #include <filesystem>
 #include <string>
-#include "harness/case/plan.h"
+#include "harness/plan/plan.h"
 #include "harness/runner/progress.h"
 #include "rankcheck/check.h"
 

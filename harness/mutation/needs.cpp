@@ -10,7 +10,7 @@
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/neutralise.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -62,7 +62,7 @@ std::vector<std::string> needs_of(const Space& declared, Case& killer, const Kil
   std::vector<std::string> needs;
   for (const Neutraliser& neutraliser : neutralisers(declared)) {
     const auto name = names.find(neutraliser.trait);
-    if (name == names.end() || holds(needs, name->second)) continue;
+    if (name == names.end() || has_item(needs, name->second)) continue;
     const auto edit = [&](Case& each) { neutraliser.apply(each, 0); };
     if (!adopt(declared, killer, edit, kills)) needs.push_back(name->second);
   }
@@ -86,7 +86,7 @@ std::vector<std::string> flags_to_reach(const Space& checked, const Space& decla
   };
   require(with_ranks(nearest(checked.world_sizes, killer.world_size())),
           fmt::format("--world-sizes {}", killer.world_size()));
-  if (!holds(checked.dtypes, killer.dtype)) {
+  if (!has_item(checked.dtypes, killer.dtype)) {
     require([&](Case& each) { set_dtype(each, checked.dtypes.front()); },
             "--dtypes " + name_of(killer.dtype));
   }

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 #include <vector>
-#include "harness/case/space.h"
+#include "harness/plan/space.h"
 
 namespace rankcheck {
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "harness/failure.h"
+#include "harness/record/failure.h"
 #include "harness/oracle/trial.h"
 
 namespace rankcheck {

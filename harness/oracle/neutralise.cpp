@@ -7,7 +7,7 @@
 
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {

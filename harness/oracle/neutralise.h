@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "harness/case/edit.h"
-#include "harness/case/space.h"
+#include "harness/plan/space.h"
 
 // Changes that make a case generic: well conditioned, without symmetry, and with nothing rare.
 namespace rankcheck {

@@ -6,7 +6,7 @@
 
 #include "harness/case/edit.h"
 #include "harness/oracle/property.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -32,7 +32,7 @@ void judge_properties(Trial& trial, const Question& question, Outcome& outcome) 
 // them, where several results are right. Such a failure must recur on values without ties.
 bool is_mere_tie(Trial& trial, const Question& question) {
   const bool has_exact_zeros = std::ranges::any_of(trial.test_case.inputs, [](const auto& input) {
-    return holds(std::array{Recipe::listed, Recipe::one_hot, Recipe::basis}, input.second.recipe);
+    return has_item(std::array{Recipe::listed, Recipe::one_hot, Recipe::basis}, input.second.recipe);
   });
   if (!has_exact_zeros || trial.mismatches().empty() || !trial.tolerance().has_kinks())
     return false;

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -53,7 +53,7 @@ bool is_about_the_run(const Failure& failure) {
 }
 
 Judgement judge_comparisons(Trial& trial, std::initializer_list<Kind> kinds) {
-  const auto wanted = [&](const Comparison& each) { return holds(kinds, each.expected->key.kind); };
+  const auto wanted = [&](const Comparison& each) { return has_item(kinds, each.expected->key.kind); };
   if (std::ranges::none_of(trial.comparisons(), wanted)) return {.applies = false};
   const auto mismatch = std::ranges::find_if(trial.mismatches(), wanted);
   if (mismatch == trial.mismatches().end()) return {};

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/failure.h"
+#include "harness/record/failure.h"
 #include "harness/oracle/trial.h"
 
 namespace rankcheck {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "harness/case/contract.h"
-#include "harness/text.h"
+#include "harness/contract/contract.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -164,7 +164,7 @@ class Reducer {
 
   void add_exposed() {
     for (const std::string& name : names_in(&StepRecord::exposed)) {
-      const bool mask = holds(plan_.signature().exposed_masks, name) || name.ends_with("mask");
+      const bool mask = has_item(plan_.signature().exposed_masks, name) || name.ends_with("mask");
       for (int group = 0; group < case_.groups(); ++group) {
         add_exposed_of_group(key(mask ? Kind::mask : Kind::statistic, name, group));
       }
@@ -190,7 +190,7 @@ class Reducer {
 
   void add_state(Kind kind, Member member, const NamedArrays& at_start) {
     for (const auto& [name, initial] : at_start) {
-      if (private_.contains(name) || holds(plan_.signature().ignored_buffers, name)) continue;
+      if (private_.contains(name) || has_item(plan_.signature().ignored_buffers, name)) continue;
       for_each_holder(member, name, 0, ranks(), [&](int rank, const Array& array) {
         add({.key = key(kind, name, rank / ranks_per_group()), .rank = rank, .value = array});
       });

@@ -2,7 +2,7 @@
 
 #include <array>
 #include <cstdint>
-#include "harness/case/contract.h"
+#include "harness/contract/contract.h"
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
 #include "harness/case/strides.h"

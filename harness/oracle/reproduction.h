@@ -2,7 +2,7 @@
 
 #include <optional>
 #include "harness/case/json.h"
-#include "harness/failure.h"
+#include "harness/record/failure.h"
 #include "harness/oracle/trial.h"
 
 namespace rankcheck {

@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "harness/case/precision.h"
-#include "harness/case/random.h"
+#include "harness/base/random.h"
 
 namespace rankcheck {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "harness/case/names.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -132,7 +132,7 @@ void Trial::reject_or_note(const Quantity& unmatched) {
   if (of_family && (key.kind == Kind::mask || key.kind == Kind::statistic)) {
     std::vector<std::string> known = signature.exposed_masks;
     std::ranges::copy(signature.exposed_statistics, std::back_inserter(known));
-    if (holds(known, key.name)) return;
+    if (has_item(known, key.name)) return;
     throw UsageError(fmt::format("it exposes '{}', but its family compares only [{}]", key.name,
                                  fmt::join(known, ", ")));
   }
@@ -142,7 +142,7 @@ void Trial::reject_or_note(const Quantity& unmatched) {
 void Trial::note_state_not_compared() {
   for (const RankRecord& rank : subject().ranks) {
     for (const std::string& name : rank.private_state) {
-      if (holds(plan.signature().ignored_buffers, name)) continue;
+      if (has_item(plan.signature().ignored_buffers, name)) continue;
       notes.insert(fmt::format("{} is not compared: the reference has none like it", name));
     }
   }

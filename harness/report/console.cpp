@@ -12,14 +12,14 @@
 #include "harness/report/figures.h"
 #include "harness/report/mutants.h"
 #include "harness/report/table.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
 
 std::string shell_word(const std::string& text) {
   const bool plain = std::ranges::all_of(text, [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || holds(std::string_view("_-./"), letter);
+    return std::isalnum(letter) != 0 || has_item(std::string_view("_-./"), letter);
   });
   if (plain) return text;
   std::string quoted = "'";

@@ -9,11 +9,11 @@
 #include <ranges>
 #include <span>
 #include <string>
-#include "harness/case/file.h"
+#include "harness/store/case_file.h"
 #include "harness/case/limits.h"
 #include "harness/report/json_report.h"
 #include "harness/search/fault.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {
@@ -25,7 +25,7 @@ void add_count(Json& total, const Json& more) {
 
 void unite(Json& list, const Json& more) {
   for (const Json& item : more) {
-    if (!holds(list, item)) list.push_back(item);
+    if (!has_item(list, item)) list.push_back(item);
   }
 }
 
@@ -62,7 +62,7 @@ void merge_coverage(Json& coverage, const Json& more) {
   for (const auto& [property, count] : more.at("properties").items())
     add_count(coverage["properties"][property], count);
   std::erase_if(coverage.at("not_tried").get_ref<Json::array_t&>(),
-                [&](const Json& item) { return !holds(more.at("not_tried"), item); });
+                [&](const Json& item) { return !has_item(more.at("not_tried"), item); });
 }
 
 bool is_same_finding(const Json& a, const Json& b) {

@@ -11,7 +11,7 @@
 #include <span>
 #include <sstream>
 #include "harness/oracle/property.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -107,24 +107,24 @@ std::string describe(const MutationResult& mutation) {
 
 std::vector<TitledTable> kill_matrices(const Json& report) {
   const std::string fixed_test = "killed by one fixed case";
-  Counts fates;
+  Counts outcomes;
   Counts properties;
   Counts needs;
   std::set<std::string> all_needs;
   for (const Json& subject : report["subjects"]) {
     for (const Json& mutant : subject.value("mutants", Json::array())) {
       const std::string name = mutant["operator"];
-      ++fates[name][mutant["status"]];
-      if (mutant["killed_by_fixed_test"] == true) ++fates[name][fixed_test];
+      ++outcomes[name][mutant["status"]];
+      if (mutant["killed_by_fixed_test"] == true) ++outcomes[name][fixed_test];
       if (mutant["status"] != "killed") continue;
       for (const Json& property : mutant["properties"]) ++properties[name][property];
       for (const Json& need : mutant["needs"])
         ++needs[name][*all_needs.insert(need.get<std::string>()).first];
     }
   }
-  if (fates.empty()) return {};
+  if (outcomes.empty()) return {};
   std::vector<TitledTable> tables{
-      {"Mutants", table_of(fates, {"killed", "survived", "equivalent", fixed_test})},
+      {"Mutants", table_of(outcomes, {"killed", "survived", "equivalent", fixed_test})},
       {"Properties that fail on the killing case", table_of(properties, property_names())},
       {"What the killing case needed", table_of(needs, {all_needs.begin(), all_needs.end()})}};
   std::erase_if(tables, [](const TitledTable& each) { return each.table.size() <= 2; });

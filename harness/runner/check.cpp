@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "harness/case/shape.h"
-#include "harness/runner/interrupt.h"
-#include "harness/text.h"
+#include "harness/base/interrupt.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {

@@ -49,7 +49,7 @@ void Explainer::explain(bool shrink, const Progress& progress) {
 void Explainer::sign() {
   finding_.signature =
       is_about_the_run(failure_)
-          ? signature_of(failure_)
+          ? fingerprint_of(failure_)
           : finding_.cause + (finding_.factor.empty() ? "" : " " + finding_.factor);
 }
 

@@ -44,7 +44,7 @@ struct Reply {
   std::optional<Exhibit> exhibit;
   std::optional<PairMap> pair_map;
   std::string script;
-  // From `batch`. If the worker died, this is its Pulse's note, and the outcome has the failure.
+  // From `batch`. If the worker died, this is its Heartbeat's note, and the outcome has the failure.
   Json answer;
   bool retires = false;  // The worker is of no further use.
 };

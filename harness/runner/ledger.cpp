@@ -8,8 +8,8 @@
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/property.h"
-#include "harness/runner/interrupt.h"
-#include "harness/text.h"
+#include "harness/base/interrupt.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -121,7 +121,7 @@ void Ledger::check_patterns() {
   std::vector<std::string> skippable = property_names();
   skippable.insert(skippable.end(), tensors_.begin(), tensors_.end());
   for (const Input& input : plan_.signature().inputs) {
-    if (!holds(skippable, input.name)) skippable.push_back(input.name);
+    if (!has_item(skippable, input.name)) skippable.push_back(input.name);
   }
   for (const std::string& pattern : plan_.subject.declaration.skip) {
     check("skip", pattern, skippable);

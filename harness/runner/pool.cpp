@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "harness/runner/interrupt.h"
+#include "harness/base/interrupt.h"
 #include "harness/world/real_world.h"
 
 namespace rankcheck {
@@ -35,12 +35,12 @@ class Supply {
   static constexpr Seconds kStock{0.06};
 
   [[nodiscard]] Seconds time_of_job() const {
-    return replies_ == 0 ? kStock : Seconds(Pulse::Clock::now() - started_) * lanes_ / replies_;
+    return replies_ == 0 ? kStock : Seconds(Heartbeat::Clock::now() - started_) * lanes_ / replies_;
   }
 
   double lanes_;
   double replies_ = 0;
-  Pulse::Clock::time_point started_ = Pulse::Clock::now();
+  Heartbeat::Clock::time_point started_ = Heartbeat::Clock::now();
 };
 
 bool is_readable(int socket) {
@@ -59,7 +59,7 @@ struct Pool::Task {
 struct Pool::Lane {
   std::unique_ptr<Worker> worker;
   std::deque<Task*> tasks;
-  Pulse::Clock::time_point started;
+  Heartbeat::Clock::time_point started;
 };
 
 void Pool::assign(Task& task, Lane& lane) {
@@ -74,7 +74,7 @@ void Pool::assign(Task& task, Lane& lane) {
     }
     lane.worker = std::move(idle_.back());
     idle_.pop_back();
-    lane.started = Pulse::Clock::now();
+    lane.started = Heartbeat::Clock::now();
     lane.worker->start_clock();
   }
   lane.tasks.push_back(&task);
@@ -85,7 +85,7 @@ void Pool::finish_first(Lane& lane, Reply reply) {
   const bool is_usable = lane.worker->is_alive() && !reply.retires;
   lane.tasks.front()->reply = std::move(reply);
   lane.tasks.pop_front();
-  lane.started = Pulse::Clock::now();
+  lane.started = Heartbeat::Clock::now();
   if (is_usable) {
     if (lane.tasks.empty()) idle_.push_back(std::move(lane.worker));
     return;
@@ -107,7 +107,7 @@ void Pool::await_any(std::vector<Lane>& lanes, Seconds timeout) {
     Lane& lane = lanes[i];
     if (sockets[i].revents != 0) {
       if (lane.tasks.front()->job.kind != Job::Kind::batch) {
-        slowest_job_ = std::max<Seconds>(slowest_job_, Pulse::Clock::now() - lane.started);
+        slowest_job_ = std::max<Seconds>(slowest_job_, Heartbeat::Clock::now() - lane.started);
       }
       while (lane.worker && is_readable(lane.worker->socket())) {
         finish_first(lane, lane.worker->collect());

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "harness/case/completion.h"
-#include "harness/case/file.h"
+#include "harness/plan/completion.h"
+#include "harness/store/case_file.h"
 #include "harness/oracle/property.h"
 #include "harness/runner/explainer.h"
-#include "harness/runner/interrupt.h"
+#include "harness/base/interrupt.h"
 #include "harness/search/generator.h"
 
 namespace rankcheck {

@@ -36,14 +36,14 @@ class Session {
   Finding& explain(const Job& job, const Failure& failure, bool shrink);
   [[nodiscard]] bool has_found(bool about_the_run) const;
   [[nodiscard]] bool is_search_over() const;
-  [[nodiscard]] Seconds elapsed() const { return Pulse::Clock::now() - started_; }
+  [[nodiscard]] Seconds elapsed() const { return Heartbeat::Clock::now() - started_; }
 
   const Plan& plan_;
   const Settings& settings_;
   Progress progress_;
   Pool pool_;
   Ledger ledger_;
-  Pulse::Clock::time_point started_ = Pulse::Clock::now();
+  Heartbeat::Clock::time_point started_ = Heartbeat::Clock::now();
   bool searched_ = false;
 };
 

@@ -1,7 +1,7 @@
 #include "harness/runner/wire.h"
 
-#include "harness/channel.h"
-#include "harness/serial.h"
+#include "harness/base/channel.h"
+#include "harness/record/serial.h"
 
 namespace rankcheck {
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "harness/runner/job.h"
-#include "harness/serial.h"
+#include "harness/record/serial.h"
 
 // Jobs and replies on a socket.
 namespace rankcheck {

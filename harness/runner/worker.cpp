@@ -31,11 +31,11 @@ Worker::~Worker() {
 
 void Worker::serve_jobs(int socket, const BatchServer& serve_batch) {
   close(socket_);
-  Pulse::current() = pulse_.get();
+  Heartbeat::current() = heartbeat_.get();
   while (const std::optional<Job> job = receive_job(socket)) {
     output_.clear();
     start_clock();
-    pulse_->note_size = 0;
+    heartbeat_->note_size = 0;
     const Reply reply = serve(plan_, *job, serve_batch);
     std::fflush(nullptr);
     if (!send_reply(socket, reply)) break;
@@ -48,7 +48,7 @@ void Worker::send(const Job& job) const {
 }
 
 Seconds Worker::time_in_run() const {
-  return Pulse::Clock::now() - pulse_->run_started.load();
+  return Heartbeat::Clock::now() - heartbeat_->run_started.load();
 }
 
 Reply Worker::collect() {
@@ -64,7 +64,7 @@ Reply Worker::collect() {
 Reply Worker::stop_as_hung(Seconds limit) {
   // A Python worker answers this signal with the thread's traceback.
   constexpr std::chrono::milliseconds kTimeToAnswer{50};
-  tgkill(pid_, pulse_->thread, SIGUSR1);
+  tgkill(pid_, heartbeat_->thread, SIGUSR1);
   std::this_thread::sleep_for(kTimeToAnswer);
   end_child(std::exchange(pid_, 0));
   return reply_for_death("hang", fmt::format("is still running after {:g} s, and not waiting for "
@@ -73,15 +73,15 @@ Reply Worker::stop_as_hung(Seconds limit) {
 }
 
 Reply Worker::reply_for_death(const std::string& cause, const std::string& what) const {
-  if (pulse_->in_reference && plan_.reference_kind != Plan::Reference::itself) {
+  if (heartbeat_->in_reference && plan_.reference_kind != Plan::Reference::itself) {
     return {.reference_problem = fmt::format("{}\n{}", what, output_.tail())};
   }
   const Failure failure{.property = "completes",
                         .cause = cause,
-                        .message = fmt::format("Rank {} {}.", pulse_->rank.load(), what),
+                        .message = fmt::format("Rank {} {}.", heartbeat_->rank.load(), what),
                         .detail = output_.tail(),
                         .kind = cause == "hang" ? "" : what};
-  const auto note = std::span(pulse_->note).first(pulse_->note_size);
+  const auto note = std::span(heartbeat_->note).first(heartbeat_->note_size);
   return {.outcome = {.failure = failure, .judged = {failure.property}},
           .answer = note.empty() ? Json() : Json::from_cbor(note)};
 }

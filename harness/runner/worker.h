@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "harness/process.h"
-#include "harness/pulse.h"
+#include "harness/base/process.h"
+#include "harness/base/heartbeat.h"
 #include "harness/runner/job.h"
 
 namespace rankcheck {
@@ -21,7 +21,7 @@ class Worker {
 
   // Jobs are answered in order.
   void send(const Job& job) const;
-  void start_clock() const { pulse_->start_run(false); }
+  void start_clock() const { heartbeat_->start_run(false); }
   // Readable when the job is done or the worker has died.
   [[nodiscard]] int socket() const { return socket_; }
   // For the current run of the subject or the reference; a job may hold many.
@@ -38,7 +38,7 @@ class Worker {
   [[nodiscard]] Reply reply_for_death(const std::string& cause, const std::string& what) const;
 
   const Plan& plan_;
-  std::shared_ptr<Pulse> pulse_ = make_process_shared<Pulse>();
+  std::shared_ptr<Heartbeat> heartbeat_ = make_process_shared<Heartbeat>();
   CapturedOutput output_;  // Of the current job.
   int socket_ = -1;
   pid_t pid_ = 0;

@@ -1,13 +1,13 @@
 #include "harness/search/cover.h"
 
 #include <algorithm>
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
 
 bool is_met(const std::vector<int>& demand, const std::vector<int>& chosen) {
-  return std::ranges::any_of(chosen, [&](int item) { return holds(demand, item); });
+  return std::ranges::any_of(chosen, [&](int item) { return has_item(demand, item); });
 }
 
 bool extend(const Demands& demands, std::vector<int>& chosen, std::size_t most) {

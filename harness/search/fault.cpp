@@ -46,7 +46,7 @@ std::string innermost_function(const std::string& traceback) {
 
 }  // namespace
 
-std::string signature_of(const Failure& failure) {
+std::string fingerprint_of(const Failure& failure) {
   if (failure.cause.empty()) return failure.property + " " + failure.tensor;
   return failure.cause + (failure.kind.empty() ? "" : " " + failure.kind) +
          (failure.cause == "exception" ? innermost_function(failure.detail) : "");

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <string>
-#include "harness/failure.h"
+#include "harness/record/failure.h"
 #include "rankcheck/case.h"
 
 namespace rankcheck {
@@ -9,7 +9,7 @@ namespace rankcheck {
 // What tells one fault from another.
 
 // All that a failure shows by itself, without the sizes of its case.
-std::string signature_of(const Failure& failure);
+std::string fingerprint_of(const Failure& failure);
 
 // Whether `larger` has everything unusual that `smaller` has: as many ranks, uneven shards, a dtype
 // as low, and so on. Sizes that are all tiny count as equal.

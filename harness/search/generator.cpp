@@ -10,9 +10,9 @@
 #include <utility>
 
 #include "harness/case/edit.h"
-#include "harness/case/random.h"
+#include "harness/base/random.h"
 #include "harness/case/shape.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -48,7 +48,7 @@ Dtype draw_dtype(const Space& space) {
   if (space.autocast && percent(60)) return Dtype::float32;
   std::vector<std::pair<int, Dtype>> choices{
       {55, Dtype::float64}, {25, Dtype::float32}, {12, Dtype::float16}, {8, Dtype::bfloat16}};
-  std::erase_if(choices, [&](const auto& choice) { return !holds(space.dtypes, choice.second); });
+  std::erase_if(choices, [&](const auto& choice) { return !has_item(space.dtypes, choice.second); });
   return weighted(choices);
 }
 
@@ -128,7 +128,7 @@ void make_huge(const Space& space, const std::string& dim, Case& test_case) {
   test_case.steps = {{.rows = std::vector(ranks, space.rows.front())}};
   test_case.group_size = 0;
   number_rows(test_case);
-  if (holds(space.dtypes, Dtype::float16) && percent(50)) set_dtype(test_case, Dtype::float16);
+  if (has_item(space.dtypes, Dtype::float16) && percent(50)) set_dtype(test_case, Dtype::float16);
   test_case.dims[dim] =
       from_range(kHuge / ranks, static_cast<std::int64_t>(space.dims.at(dim).high) / ranks);
 }

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "harness/case/space.h"
+#include "harness/plan/space.h"
 
 namespace rankcheck {
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "harness/case/space.h"
+#include "harness/plan/space.h"
 
 namespace rankcheck {
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "harness/case/space.h"
+#include "harness/plan/space.h"
 
 namespace rankcheck {
 

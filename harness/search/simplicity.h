@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/case/space.h"
+#include "harness/plan/space.h"
 
 namespace rankcheck {
 

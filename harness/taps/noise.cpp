@@ -7,9 +7,9 @@
 #include <unordered_set>
 
 #include "harness/case/precision.h"
-#include "harness/case/random.h"
+#include "harness/base/random.h"
 #include "harness/taps/op_traits.h"
-#include "harness/world/tensors.h"
+#include "harness/tensors/tensors.h"
 
 namespace rankcheck {
 namespace {

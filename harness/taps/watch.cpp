@@ -1,6 +1,6 @@
 #include "harness/taps/watch.h"
 
-#include "harness/world/tensors.h"
+#include "harness/tensors/tensors.h"
 
 namespace rankcheck {
 namespace {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "harness/taps/op_traits.h"
-#include "harness/world/tensors.h"
+#include "harness/tensors/tensors.h"
 
 namespace rankcheck {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "harness/world/rank_program.h"
-#include "harness/world/simulator.h"
+#include "harness/rank/training_loop.h"
+#include "harness/simulator/simulator.h"
 
 namespace rankcheck {
 

@@ -1,6 +1,6 @@
 #include "harness/world/run.h"
 
-#include "harness/pulse.h"
+#include "harness/base/heartbeat.h"
 #include "harness/world/rank_report.h"
 #include "harness/world/real_world.h"
 
@@ -9,7 +9,7 @@ namespace {
 
 Run simulate(const Role& role,
              const std::function<void(RankProgram&)>& action = &RankProgram::run_steps) {
-  Pulse::current()->start_run(role.is_reference);
+  Heartbeat::current()->start_run(role.is_reference);
   const int ranks = role.is_reference ? role.test_case.groups() : role.test_case.world_size();
   Simulator simulator(ranks, role.test_case.schedule, role.options.eager);
   return collect_run(simulator, ranks, [&](int) { return play_rank(role, action); });

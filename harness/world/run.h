@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "harness/case/plan.h"
+#include "harness/plan/plan.h"
 #include "harness/case/values.h"
-#include "harness/failure.h"
+#include "harness/record/failure.h"
 
 // Runs subjects and references. Arrays go in and come out, so the code above needs no tensors.
 namespace rankcheck {

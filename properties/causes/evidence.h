@@ -6,7 +6,7 @@
 
 #include "harness/case/shape.h"
 #include "harness/oracle/investigation.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 // Measurements that several causes make.
 namespace rankcheck {

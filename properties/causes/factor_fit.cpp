@@ -6,7 +6,7 @@
 #include <cctype>
 #include <cmath>
 
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -40,7 +40,7 @@ std::vector<std::string> expressions_over(const Variables& variables) {
   if (variables.contains("chunks")) add("chunks*W", "chunks/W");
   std::vector<std::string> sizes{"2", "3", "4"};
   for (const auto& [name, value] : variables) {
-    if (holds(all, name) || !is_identifier(name)) continue;
+    if (has_item(all, name) || !is_identifier(name)) continue;
     add(name, "1/" + name);
     sizes.push_back(name);
   }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/case/factor.h"
+#include "harness/plan/factor.h"
 
 namespace rankcheck {
 

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "harness/oracle/cause.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {

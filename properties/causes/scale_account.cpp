@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -92,7 +92,7 @@ std::string_view usual_reason(const std::string& factor, const QuantityKey& key,
 
 std::string explain_factor(const QuantityKey& key, const std::string& factor,
                            ScaleAccount account) {
-  if (!holds(account.scaled[factor], key)) account = {.scaled = {{factor, {key}}}};
+  if (!has_item(account.scaled[factor], key)) account = {.scaled = {{factor, {key}}}};
   merge_modules(account);
   std::vector<std::string> lines;
   for (const auto& [each_factor, keys] : account.scaled) {

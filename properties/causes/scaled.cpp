@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/case/contract.h"
+#include "harness/contract/contract.h"
 #include "harness/oracle/cause.h"
 #include "harness/oracle/exhibit.h"
 #include "properties/causes/evidence.h"

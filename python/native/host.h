@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "harness/world/rank_context.h"
+#include "harness/calls/rank_context.h"
 #include "rankcheck/subject.h"
 
 namespace rankcheck::python {

@@ -2,8 +2,8 @@
 
 #include "cli/main.h"
 #include "harness/cluster/carrier.h"
-#include "harness/world/group.h"
-#include "harness/world/tensors.h"
+#include "harness/calls/group.h"
+#include "harness/tensors/tensors.h"
 #include "python/native/runtime.h"
 #include "python/native/subjects.h"
 #include "rankcheck/errors.h"
@@ -12,12 +12,12 @@
 namespace rankcheck::python {
 namespace {
 
-std::shared_ptr<Carrier> connect_gloo(const Seat& seat) {
+std::shared_ptr<Carrier> connect_gloo(const RankPosition& position) {
   return make_c10d_carrier(
-      seat, [seat](const c10::intrusive_ptr<c10d::Store>& store, int rank, int size) {
+      position, [position](const c10::intrusive_ptr<c10d::Store>& store, int rank, int size) {
         return with_python([&] {
           return py::module_::import("rankcheck._torch_hooks")
-              .attr("gloo_group")(store, rank, size, seat.address)
+              .attr("gloo_group")(store, rank, size, position.address)
               .cast<c10::intrusive_ptr<c10d::Backend>>();
         });
       });

@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "harness/case/random.h"
+#include "harness/base/random.h"
 
 namespace rankcheck::python {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "harness/runner/interrupt.h"
-#include "harness/world/group.h"
+#include "harness/base/interrupt.h"
+#include "harness/calls/group.h"
 #include "python/native/host.h"
 #include "rankcheck/errors.h"
 #include "rankcheck/subject.h"

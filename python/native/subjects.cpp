@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "harness/case/names.h"
-#include "harness/case/plan.h"
-#include "harness/text.h"
+#include "harness/plan/plan.h"
+#include "harness/base/text.h"
 #include "python/native/runtime.h"
 
 namespace rankcheck::python {

@@ -172,7 +172,7 @@ bool register_mpi() {
   return register_backend({.name = "mpi",
                            .starts_through_mpi = true,
                            .needs_mpi_world = true,
-                           .connect = [](const Seat&) { return std::make_shared<MpiCarrier>(); }});
+                           .connect = [](const RankPosition&) { return std::make_shared<MpiCarrier>(); }});
 }
 
 const bool kRegistered = register_mpi();

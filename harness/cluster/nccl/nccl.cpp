@@ -19,20 +19,20 @@ namespace rankcheck {
 namespace {
 
 // NCCL refuses two ranks on one GPU, unless it takes them to be on different machines.
-void pose_as_own_machine(const Seat& seat) {
-  setenv("NCCL_HOSTID", fmt::format("rankcheck-{}", seat.rank).c_str(), 1);
+void pose_as_own_machine(const RankPosition& position) {
+  setenv("NCCL_HOSTID", fmt::format("rankcheck-{}", position.rank).c_str(), 1);
   setenv("NCCL_NET", "Socket", 1);
   setenv("NCCL_P2P_DISABLE", "1", 1);
   setenv("NCCL_SHM_DISABLE", "1", 1);
 }
 
-std::shared_ptr<Carrier> connect(const Seat& seat) {
-  if (seat.loopback) setenv("NCCL_SOCKET_IFNAME", "lo", 0);
-  if (seat.shares_gpus) pose_as_own_machine(seat);
+std::shared_ptr<Carrier> connect(const RankPosition& position) {
+  if (position.loopback) setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+  if (position.shares_gpus) pose_as_own_machine(position);
   const auto gpu =
-      static_cast<c10::DeviceIndex>(seat.local_rank % c10::cuda::device_count_ensure_non_zero());
+      static_cast<c10::DeviceIndex>(position.local_rank % c10::cuda::device_count_ensure_non_zero());
   c10::cuda::set_device(gpu);
-  return make_c10d_carrier(seat,
+  return make_c10d_carrier(position,
                            [gpu](const c10::intrusive_ptr<c10d::Store>& store, int rank, int size) {
                              auto backend = c10::make_intrusive<NcclBackend>(store, rank, size);
                              backend->setBoundDeviceId(at::Device(at::kCUDA, gpu));

@@ -25,7 +25,7 @@ class RankHost;
 struct Factory {
   std::function<std::shared_ptr<Instance>(const Rank&)> build;
   bool stateful = false;  // It is built once and called for several steps.
-  // For an implementation in another language. See harness/world/rank_context.h.
+  // For an implementation in another language. See harness/calls/rank_context.h.
   std::function<std::shared_ptr<RankHost>(const Rank&)> host;
   std::function<int()> fork;  // Replaces fork(2), for a runtime that must be told of it.
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <ranges>
 
-#include "harness/world/backend.h"
-#include "harness/world/group.h"
-#include "harness/world/rank_context.h"
-#include "harness/world/tensors.h"
+#include "harness/calls/backend.h"
+#include "harness/calls/group.h"
+#include "harness/calls/rank_context.h"
+#include "harness/tensors/tensors.h"
 
 namespace rankcheck {
 namespace {

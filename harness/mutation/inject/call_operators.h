@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/world/call.h"
+#include "harness/calls/call.h"
 
 // The ways to break a collective. No operator writes to a tensor before its call is posted, so
 // trying one tells whether it applies.

@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "harness/mutation/inject/belief_operators.h"
+#include "harness/mutation/inject/identity_operators.h"
 #include "harness/mutation/inject/call_operators.h"
 #include "harness/mutation/inject/op_operators.h"
-#include "harness/mutation/inject/site.h"
-#include "harness/mutation/mutant.h"
-#include "harness/world/rank_context.h"
-#include "harness/world/tensors.h"
+#include "harness/sites/site.h"
+#include "harness/mutation/inject/mutant.h"
+#include "harness/calls/rank_context.h"
+#include "harness/tensors/tensors.h"
 
 namespace rankcheck {
 namespace {
@@ -76,22 +76,22 @@ class CallMutator final : public RankInstrument {
   CallHistory history_;
 };
 
-class BeliefMutator final : public RankInstrument {
+class IdentityMutator final : public RankInstrument {
  public:
-  BeliefMutator(const Mutant& /*mutant*/, const BeliefOperator& applied, bool& took_effect)
+  IdentityMutator(const Mutant& /*mutant*/, const IdentityOperator& applied, bool& took_effect)
       : operator_(applied), took_effect_(took_effect) {}
 
   void on_op(TappedOp& op) override { op.run(); }
 
-  Belief belief() override {
+  Identity identity() override {
     const RankContext& context = RankContext::current();
-    if (operator_.last_rank_only && context.rank != context.world_size - 1) return Belief::truth;
+    if (operator_.last_rank_only && context.rank != context.world_size - 1) return Identity::actual;
     took_effect_ = took_effect_ || context.world_size > 1;
-    return operator_.belief;
+    return operator_.identity;
   }
 
  private:
-  const BeliefOperator& operator_;
+  const IdentityOperator& operator_;
   bool& took_effect_;
 };
 
@@ -123,7 +123,7 @@ Injection::Injection(const Mutant& mutant) {
   };
   look_among.operator()<OpMutator>(op_operators());
   look_among.operator()<CallMutator>(call_operators());
-  look_among.operator()<BeliefMutator>(kBeliefOperators);
+  look_among.operator()<IdentityMutator>(kIdentityOperators);
 }
 
 bool Injection::took_effect() {

@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
-#include "harness/mutation/inject/site.h"
-#include "harness/text.h"
-#include "harness/world/rank_context.h"
+#include "harness/sites/site.h"
+#include "harness/base/text.h"
+#include "harness/calls/rank_context.h"
 
 namespace rankcheck {
 namespace {

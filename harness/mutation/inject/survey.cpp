@@ -4,12 +4,12 @@
 #include <map>
 #include <set>
 
-#include "harness/mutation/inject/belief_operators.h"
+#include "harness/mutation/inject/identity_operators.h"
 #include "harness/mutation/inject/call_operators.h"
 #include "harness/mutation/inject/op_operators.h"
-#include "harness/mutation/inject/site.h"
-#include "harness/mutation/mutant.h"
-#include "harness/world/tensors.h"
+#include "harness/sites/site.h"
+#include "harness/mutation/inject/mutant.h"
+#include "harness/tensors/tensors.h"
 
 namespace rankcheck {
 namespace {
@@ -151,7 +151,7 @@ std::vector<Mutant> survey_mutants(const Plan& plan, const std::vector<Case>& ca
   for (const Sighting& sighting : survey.sightings) add_mutants(sighting, ordinals, mutants);
   if (plan.declared.world_sizes.back() == 1) return mutants;
   const SourcePlace& place = plan.subject.place;
-  for (const BeliefOperator& each : kBeliefOperators) {
+  for (const IdentityOperator& each : kIdentityOperators) {
     mutants.push_back({.id = fmt::format("subject:{}", each.name),
                        .operator_name = std::string(each.name),
                        .location = fmt::format("{}:{}: the whole subject", place.file, place.line),

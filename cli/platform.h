@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "harness/world/real_world.h"
+
+namespace rankcheck {
+
+// Where a command's cases run: its backend and its device.
+class Platform {
+ public:
+  // Throws UsageError, saying what is missing, if they are not there.
+  explicit Platform(const Invocation& invocation);
+
+  // Starts or joins the ranks, and fits the plans to them. In a process that is merely one of those
+  // ranks, it does not return. `stored_size` is the largest world of the files that are to be run.
+  void host(const std::vector<Plan*>& plans, int stored_size = 0);
+
+  // "the simulator", "4 gloo ranks"
+  [[nodiscard]] std::string describe() const;
+
+ private:
+  [[nodiscard]] int choose_size(const std::vector<Plan*>& plans, int stored_size) const;
+
+  const Invocation& invocation_;
+  bool on_gpu_ = false;
+  int gpus_ = 0;
+  int size_ = 0;
+  std::unique_ptr<RealWorld> world_;
+};
+
+}  // namespace rankcheck

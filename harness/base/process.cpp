@@ -1,0 +1,96 @@
+#include "harness/base/process.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <system_error>
+
+namespace rankcheck {
+
+int checked(int result, const char* call) {
+  if (result < 0) throw std::system_error(errno, std::generic_category(), call);
+  return result;
+}
+
+std::shared_ptr<void> shared_memory(std::size_t bytes) {
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  checked(memory == MAP_FAILED ? -1 : 0, "mmap");
+  return {memory, [bytes](void* mapped) { munmap(mapped, bytes); }};
+}
+
+CapturedOutput::CapturedOutput()
+    : descriptor_(checked(memfd_create("rankcheck output", MFD_CLOEXEC), "memfd_create")) {
+  fcntl(descriptor_, F_SETFL, O_APPEND);
+}
+
+CapturedOutput::~CapturedOutput() {
+  close(descriptor_);
+}
+
+void CapturedOutput::clear() const {
+  checked(ftruncate(descriptor_, 0), "ftruncate");
+}
+
+std::string CapturedOutput::tail() const {
+  constexpr off_t kMostBytes = 4096;
+  const off_t size = lseek(descriptor_, 0, SEEK_END);
+  std::string text(std::min(size, kMostBytes), '\0');
+  text.resize(
+      std::max<ssize_t>(0, pread(descriptor_, text.data(), text.size(), size - std::ssize(text))));
+  // Python's fault handler ends with a long list of these.
+  return text.substr(0, text.find("\nExtension modules:"));
+}
+
+pid_t start_child(const std::function<void()>& body, int output,
+                  const std::function<int()>& fork_runtime) {
+  const pid_t parent = getpid();
+  std::fflush(nullptr);
+  const pid_t child = checked(fork_runtime ? fork_runtime() : fork(), "fork");
+  setpgid(child, child);
+  if (child > 0) return child;
+  prepare_to_run_cases();
+  if (getppid() != parent) _exit(0);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_DFL);
+  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  dup2(output, STDERR_FILENO);
+  dup2(output, STDOUT_FILENO);
+  // Nothing may unwind into the parent's frames.
+  try {
+    body();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    _exit(1);
+  }
+  _exit(0);
+}
+
+int end_child(pid_t child) {
+  int status = 0;
+  kill(-child, SIGKILL);
+  TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+  return status;
+}
+
+void prepare_to_run_cases() {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // A woken thread then waits for the one that woke it, which is about to sleep or holds its lock.
+  const sched_param no_priority{};
+  sched_setscheduler(0, SCHED_BATCH, &no_priority);
+  const rlimit no_core_files{};
+  setrlimit(RLIMIT_CORE, &no_core_files);
+  // Every run frees and makes tensors of the same sizes. Page faults would cost more than the ops.
+  constexpr int kLargestKeptBlock = 32 << 20;
+  mallopt(M_MMAP_THRESHOLD, kLargestKeptBlock);
+  mallopt(M_TRIM_THRESHOLD, 4 * kLargestKeptBlock);
+}
+
+}  // namespace rankcheck

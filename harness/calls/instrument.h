@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "harness/taps/tap.h"
+#include "harness/calls/call.h"
+
+namespace rankcheck {
+
+// What a rank takes itself to be.
+enum class Identity : std::uint8_t { truth, rank_zero, alone };
+
+// Watches or changes what a subject does on one rank. It sees ops as the subject calls them, above
+// autograd. A call is posted from within the on_op of its own op.
+class RankInstrument : public Tap {
+ public:
+  virtual std::shared_ptr<Request> post(Call call, Transport& transport) {
+    return transport.post(std::move(call));
+  }
+  virtual Identity identity() { return Identity::actual; }
+};
+
+class Instrument {
+ public:
+  virtual ~Instrument() = default;
+  // For the thread's current rank, and one run.
+  virtual std::unique_ptr<RankInstrument> attach() = 0;
+};
+
+}  // namespace rankcheck

@@ -1,0 +1,108 @@
+#include "harness/calls/rank_context.h"
+
+#include <ATen/Parallel.h>
+#include <c10/core/AutogradState.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include <torch/csrc/autograd/graph_task.h>
+#include "harness/base/text.h"
+#include "harness/tensors/tensors.h"
+#include "rankcheck/errors.h"
+#include "rankcheck/subject.h"
+
+namespace rankcheck {
+namespace {
+
+thread_local RankContext* current_context = nullptr;
+thread_local const CallSite* innermost_site = nullptr;
+
+template <typename Map>
+const typename Map::mapped_type& named(const Map& map, const std::string& name,
+                                       std::string_view what) {
+  const auto found = map.find(name);
+  if (found == map.end()) {
+    throw UsageError(fmt::format("it asks for the {} '{}', but has only [{}]", what, name,
+                                 fmt::join(keys_of(map), ", ")));
+  }
+  return found->second;
+}
+
+void prepare_thread() {
+  thread_local bool prepared = false;
+  if (std::exchange(prepared, true)) return;
+  at::set_num_threads(1);
+  // Backward must run on the rank's own thread, where its context is.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+}
+
+}  // namespace
+
+RankContext::RankContext(Transport& carrier, int own_rank, int ranks)
+    : transport(carrier), rank(own_rank), world_size(ranks) {
+  prepare_thread();
+  current_context = this;
+}
+
+RankContext::~RankContext() {
+  current_context = nullptr;
+}
+
+RankContext& RankContext::current() {
+  if (current_context == nullptr) {
+    throw UsageError("this call works only inside a running subject, on the rank's own thread");
+  }
+  return *current_context;
+}
+
+const at::Tensor& Rank::tensor(const std::string& name) const {
+  return named(tensors, name, "tensor");
+}
+
+DataParallel& Rank::model(const std::string& name) const {
+  return *named(models, name, "model");
+}
+
+const Option& Rank::option(const std::string& name) const {
+  return named(test_case->options, name, "option");
+}
+
+double Rank::number(const std::string& name) const {
+  if (const auto value = as_number(option(name))) return *value;
+  throw UsageError(fmt::format("it asks for the option '{}' as a number, which it is not", name));
+}
+
+std::int64_t Rank::dim(const std::string& name) const {
+  return named(test_case->dims, name, "dim");
+}
+
+void Instance::backward(const std::vector<at::Tensor>& roots,
+                        const std::vector<at::Tensor>& gradients) {
+  torch::autograd::backward(roots, gradients);
+}
+
+void expose(const std::string& name, const at::Tensor& tensor) {
+  // Outside a check it does nothing, so that the call can stay in production code.
+  if (current_context == nullptr) return;
+  const PlainOps plain;
+  current_context->exposed[name] = tensor.clone();
+}
+
+CallSite::CallSite(std::source_location location) : location_(location), outer_(innermost_site) {
+  innermost_site = this;
+}
+
+CallSite::~CallSite() {
+  innermost_site = outer_;
+}
+
+const CallSite* CallSite::innermost() {
+  return innermost_site;
+}
+
+bool in_backward() {
+  return torch::autograd::get_current_graph_task_id() != -1;
+}
+
+}  // namespace rankcheck

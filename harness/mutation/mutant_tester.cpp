@@ -1,0 +1,202 @@
+#include "harness/mutation/mutant_tester.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <algorithm>
+#include <string>
+#include "harness/mutation/fixed_test.h"
+#include "harness/mutation/needs.h"
+#include "harness/oracle/property.h"
+#include "harness/runner/job.h"
+#include "harness/search/generator.h"
+#include "harness/base/text.h"
+#include "rankcheck/errors.h"
+
+namespace rankcheck {
+namespace {
+
+constexpr int kWideWorld = 16;
+constexpr int kWideTimes = 5;
+constexpr int kLeastWideCases = 1000;
+constexpr int kCasesInStretch = 50;
+
+int wide_cases(const Settings& settings) {
+  return std::max(kLeastWideCases, kWideTimes * settings.cases);
+}
+
+Space wide_space(const Plan& plan) {
+  Space wide = plan.declared;
+  if (!plan.subject.declaration.world_sizes.empty()) return wide;
+  while (wide.world_sizes.back() < std::max(kWideWorld, plan.space.world_sizes.back())) {
+    wide.world_sizes.push_back(wide.world_sizes.back() + 1);
+  }
+  return wide;
+}
+
+Question hasty(Question question) {
+  question.effort = Effort::hasty;
+  return question;
+}
+
+}  // namespace
+
+int stretches_of_wider_sample(const Settings& settings) {
+  return ((wide_cases(settings) - 1) / kCasesInStretch) + 1;
+}
+
+void add_stretch(MutantOutcome& outcome, MutantOutcome stretch) {
+  stretch.result.cases += outcome.result.cases;
+  stretch.result.cases_changed += outcome.result.cases_changed;
+  outcome = std::move(stretch);
+}
+
+void conclude(MutantOutcome& outcome) {
+  outcome.undecided = false;
+  MutantResult& result = outcome.result;
+  if (result.cases_changed == 0) {
+    result.advice = "it never took effect in a conclusive case";
+    return;
+  }
+  result.status = MutantStatus::equivalent;
+  result.advice.clear();
+}
+
+std::vector<Case> survey_cases(const Plan& plan) {
+  constexpr int kOfDeclared = 64;
+  constexpr int kOfChecked = 16;
+  std::vector<Case> cases;
+  cases.reserve(kOfDeclared + kOfChecked);
+  for (int index = 0; index < kOfDeclared + kOfChecked; ++index) {
+    cases.push_back(generate_case(index < kOfDeclared ? plan.declared : plan.space, 0, index));
+  }
+  return cases;
+}
+
+MutantTester::MutantTester(const Plan& plan, const Settings& settings, const Mutant& mutant,
+           std::function<void(const MutantOutcome&)> may_die)
+    : plan_(plan),
+      settings_(settings),
+      injection_(mutant),
+      may_die_(std::move(may_die)),
+      outcome_{.result = {.id = mutant.id,
+                       .operator_name = mutant.operator_name,
+                       .location = mutant.location,
+                       .place = mutant.place}} {}
+
+// Leaves in `latest_` nothing at all for a case in which the mutant takes no effect.
+bool MutantTester::kills(const Case& test_case, const Question& question) {
+  latest_ = {};
+  injection_.took_effect();
+  try {
+    Trial trial(plan_, test_case, question.effort, injection_.options());
+    trial.subject();
+    // A thorough question also runs other cases, in which it may.
+    if (injection_.took_effect() || (question.thorough && plan_.signature().contrastive))
+      latest_ = evaluate(trial, question);
+  } catch (const UsageError&) {
+    latest_.failure = Failure{.property = "completes"};
+  }
+  return latest_.failure.has_value();
+}
+
+bool MutantTester::kills_and_counts(const Case& test_case, const Question& question) {
+  MutantResult& result = outcome_.result;
+  ++result.cases;
+  result.properties = {"completes"};
+  may_die_(outcome_);
+  const bool killed = kills(test_case, question);
+  result.properties.clear();
+  if (killed) result.properties = {latest_.failure->property};
+  if (killed || (!latest_.judged.empty() && !latest_.inconclusive)) ++result.cases_changed;
+  return killed;
+}
+
+bool MutantTester::holds_unmutated(const Case& test_case) {
+  Trial trial(plan_, test_case);
+  return !evaluate(trial, question_for(plan_, settings_, false)).failure;
+}
+
+bool MutantTester::is_killed_by(int index) {
+  const Case test_case = generate_case(plan_.space, settings_.seed, index);
+  const bool killed = kills(test_case, hasty(question_for(plan_, settings_, is_thorough(index))));
+  tainted_ = tainted_ || (plan_.subject.factory.host && !holds_unmutated(test_case));
+  return killed;
+}
+
+void MutantTester::try_fixed_test() {
+  outcome_.result.killed_by_fixed_test = true;
+  may_die_(outcome_);
+  outcome_.result.killed_by_fixed_test = !passes_fixed_test(plan_, injection_.options());
+}
+
+void MutantTester::profile(Case& killer, const Space& space, const Question& question) {
+  const Failure first = *latest_.failure;
+  const Case found = killer;
+  try_fixed_test();
+  may_die_(outcome_);
+  Question rest = hasty(question);
+  rest.thorough = true;
+  for (std::string failed = first.property; !is_about_the_run({.property = failed});) {
+    rest.properties.erase(failed);
+    if (!kills(found, rest)) break;
+    failed = latest_.failure->property;
+    outcome_.result.properties.push_back(failed);
+  }
+  may_die_(outcome_);
+  outcome_.result.needs =
+      needs_of(space, killer, [&](const Case& each) { return kills(each, hasty(question)); });
+}
+
+void MutantTester::advise(Case killer, const Space& wide) {
+  const Question all = question_for(plan_, {}, true);
+  profile(killer, wide, all);
+  may_die_(outcome_);
+  std::vector<std::string> flags = flags_to_reach(
+      plan_.space, wide, killer, [&](const Case& each) { return kills(each, hasty(all)); });
+  if (!kills(killer, hasty(question_for(plan_, settings_, true))) && kills(killer, hasty(all))) {
+    flags.push_back("--properties " + latest_.failure->property);
+  }
+  outcome_.result.advice = flags.empty() ? "killed with more --cases"
+                                      : fmt::format("killed with {}", fmt::join(flags, " "));
+}
+
+MutantOutcome MutantTester::run_stretch(int stretch) {
+  MutantResult& result = outcome_.result;
+  const Space wide = wide_space(plan_);
+  const int end = std::min((stretch + 1) * kCasesInStretch, wide_cases(settings_));
+  result.status = MutantStatus::survived;
+  result.advice = "killed by a wider search";
+  outcome_.killer = -1;
+  for (int index = stretch * kCasesInStretch; index < end; ++index) {
+    const Case test_case = generate_case(wide, ~settings_.seed, index);
+    if (!kills_and_counts(test_case, question_for(plan_, {}, is_thorough(index)))) continue;
+    Trial unmutated(plan_, test_case);
+    if (evaluate(unmutated, question_for(plan_, {}, is_thorough(index))).failure) {
+      result.advice = "not judged further: the subject itself fails on a wider search";
+      tainted_ = true;
+    } else {
+      advise(test_case, wide);
+    }
+    return outcome_;
+  }
+  outcome_.undecided = true;
+  return outcome_;
+}
+
+MutantOutcome MutantTester::run(const std::vector<int>& first) {
+  outcome_.result.status = MutantStatus::killed;
+  for (int turn = -static_cast<int>(first.size()); turn < settings_.cases; ++turn) {
+    if (turn >= 0 && has_item(first, turn)) continue;
+    outcome_.killer = turn < 0 ? first.end()[turn] : turn;
+    const Case test_case = generate_case(plan_.space, settings_.seed, outcome_.killer);
+    const Question question = question_for(plan_, settings_, is_thorough(outcome_.killer));
+    if (!kills_and_counts(test_case, question)) continue;
+    Case plainest = test_case;
+    profile(plainest, plan_.declared, question);
+    tainted_ = !holds_unmutated(test_case);
+    return outcome_;
+  }
+  return run_stretch(0);
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,138 @@
+#include "harness/plan/plan.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/plan/completion.h"
+#include "harness/plan/factor.h"
+#include "harness/case/shape.h"
+#include "harness/base/text.h"
+
+namespace rankcheck {
+namespace {
+
+const Family& find_family(const Declaration& declaration) {
+  const auto found = registered_families().find(declaration.family);
+  if (found == registered_families().end()) {
+    throw UsageError(fmt::format("unknown family '{}'; use one of {}, or declare inputs",
+                                 declaration.family,
+                                 fmt::join(keys_of(registered_families()), ", ")));
+  }
+  if (!declaration.inputs.empty()) {
+    throw UsageError("it has both a family and inputs; a family brings its own, so remove one");
+  }
+  return found->second;
+}
+
+void check_input(const Input& input) {
+  const auto reject = [&](std::string_view problem) {
+    throw UsageError(fmt::format("inputs[\"{}\"]: {}", input.name, problem));
+  };
+  const auto below = [](const Extent& extent, std::int64_t least) {
+    return std::holds_alternative<std::int64_t>(extent) && std::get<std::int64_t>(extent) < least;
+  };
+  if (input.name == "loss") reject("reports use that name for the result; choose another");
+  if (std::ranges::any_of(input.dims, [&](const Extent& extent) { return below(extent, 1); })) {
+    reject("a dim is a name, or a size of 1 or more");
+  }
+  if (input.unit && input.dims.empty()) reject(R"(unit rows need a dim, as in rows("d"))");
+  if (input.kind == Input::Kind::labels && below(input.classes, 1)) {
+    reject("labels need at least 1 class");
+  }
+  if (input.kind == Input::Kind::tokens && below(input.classes, input.pad ? 2 : 1)) {
+    reject("the vocabulary needs at least 1 token beside the pad");
+  }
+  if (input.domain && input.domain->listed.empty() &&
+      (!std::isfinite(input.domain->high - input.domain->low) ||
+       input.domain->low > input.domain->high)) {
+    reject("low and high must be finite, and low must not be above high");
+  }
+}
+
+Signature own_signature(const Declaration& declaration) {
+  if (declaration.inputs.empty()) {
+    throw UsageError("it needs a family, such as \"clip\", or inputs");
+  }
+  std::ranges::for_each(declaration.inputs, check_input);
+  if (std::ranges::none_of(declaration.inputs, &Input::is_split)) {
+    throw UsageError("inputs needs one that is split over the ranks: rows, labels or tokens");
+  }
+  return {.inputs = declaration.inputs};
+}
+
+void check_scales(const Plan& plan) {
+  Case smallest{.steps = {{.rows = {2, 2}}}};
+  number_rows(smallest);
+  const Variables variables = factor_variables(completed(smallest, plan.declared), 0);
+  for (const auto& [pattern, factor] : plan.subject.declaration.scales) {
+    try {
+      const double value = evaluate_factor(factor, variables);
+      if (value == 0 || !std::isfinite(value)) {
+        throw UsageError("a factor must be finite and not 0; to leave a tensor out, use skip");
+      }
+    } catch (const UsageError& error) {
+      throw UsageError(fmt::format("scales[\"{}\"]: {}", pattern, error.what()));
+    }
+  }
+}
+
+Plan resolve(const Subject& subject, const Ranges& ranges) {
+  const Declaration& declaration = subject.declaration;
+  Plan plan{.subject = subject,
+            .reference_kind = Plan::Reference::itself,
+            .reference = subject.factory,
+            .models = declaration.models};
+  Signature signature;
+  if (declaration.family.empty()) {
+    signature = own_signature(declaration);
+  } else {
+    const Family& family = find_family(declaration);
+    signature = family.signature;
+    plan.reference_kind = Plan::Reference::family;
+    plan.reference = family.reference;
+    plan.models = family.models;
+  }
+  if (declaration.reference) {
+    plan.reference_kind = Plan::Reference::declared;
+    plan.reference = declaration.reference;
+  }
+  if (declaration.backward && signature.output != Signature::Output::loss) {
+    throw UsageError("backward=True needs a subject that returns a loss; remove it");
+  }
+  signature.backward = signature.backward || declaration.backward;
+  const bool stateful = subject.factory.stateful || signature.is_layer() || signature.has_modules();
+  plan.declared = make_space(signature, declaration, stateful, {});
+  plan.space = make_space(signature, declaration, stateful, ranges);
+  plan.declared.autocast = ranges.autocast;
+  check_scales(plan);
+  return plan;
+}
+
+}  // namespace
+
+std::string Plan::describe_reference() const {
+  if (reference_kind == Reference::itself) return "itself on one rank";
+  if (reference_kind == Reference::declared) return "its declared reference";
+  return fmt::format("the {} reference", subject.declaration.family);
+}
+
+bool Plan::skips(const std::string& property_or_tensor) const {
+  return std::ranges::any_of(subject.declaration.skip, [&](const std::string& pattern) {
+    return glob_matches(pattern, property_or_tensor);
+  });
+}
+
+Plan make_plan(const Subject& subject, const Ranges& ranges) {
+  try {
+    return resolve(subject, ranges);
+  } catch (const EmptySpace& error) {
+    throw EmptySpace(fmt::format("{}: {}", subject.name, error.what()));
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("{}: {}", subject.name, error.what()));
+  }
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "harness/plan/space.h"
+#include "rankcheck/declaration.h"
+
+namespace rankcheck {
+
+class RealWorld;
+
+// A subject with its family looked up and its declaration checked.
+struct Plan {
+  enum class Reference : std::uint8_t { family, declared, itself };
+
+  Subject subject;
+  Reference reference_kind = Reference::family;
+  Factory reference;
+  std::map<std::string, ModelFactory> models;
+  Space space;     // Within the ranges that the user asked for.
+  Space declared;  // All that the subject declares, for experiments.
+
+  RealWorld* real_world = nullptr;  // Where the subject runs, if not on the simulator.
+  bool on_gpu = false;
+
+  [[nodiscard]] const Signature& signature() const { return space.signature; }
+  [[nodiscard]] std::string describe_reference() const;
+
+  [[nodiscard]] bool skips(const std::string& property_or_tensor) const;
+};
+
+// Throws UsageError, naming the subject, and EmptySpace.
+Plan make_plan(const Subject& subject, const Ranges& ranges);
+
+}  // namespace rankcheck

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "harness/record/failure.h"
+#include "harness/calls/agreement.h"
+#include "harness/simulator/exchange.h"
+#include "harness/simulator/scheduler.h"
+
+namespace rankcheck {
+
+// A world of ranks in one process, as strict as the worst legal backend: nothing completes until
+// every participant has called, and results appear only at the wait.
+class Simulator final : public Transport {
+ public:
+  // With `eager`, each call completes as soon as it can, waited for or not. `carry`, if set,
+  // moves the data of each meeting in the simulator's place.
+  Simulator(int ranks, std::uint32_t schedule, bool eager = false,
+            std::function<void(Meeting)> carry = {});
+
+  // Runs `body` on each rank, under its own RankContext. It must not throw. Call this once.
+  void run(const std::function<void(int)>& body);
+
+  // Keeps the first failure. From then on, every rank's calls and waits throw.
+  void fail(Failure failure);
+
+  [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
+  [[nodiscard]] const std::set<std::string>& warnings() const { return warnings_; }
+
+  std::shared_ptr<Request> post(Call call) override;
+
+ private:
+  class Ticket;
+  using TicketPtr = std::shared_ptr<Ticket>;
+
+  struct RankState {
+    std::list<TicketPtr> open;  // Not yet waited for.
+    std::deque<std::shared_ptr<const PostedCall>> latest;
+    std::size_t calls = 0;
+    const Ticket* awaited = nullptr;
+    bool may_give_up = false;
+  };
+
+  struct GroupState {
+    std::map<int, std::size_t> calls_of_rank;
+    std::map<std::size_t, std::vector<TicketPtr>> gathering;  // By the call's ordinal.
+    std::list<TicketPtr> unmatched;                           // Sends and receives.
+  };
+
+  void join_collective(const TicketPtr& ticket);
+  void match_peer(const TicketPtr& ticket);
+  void complete(const std::vector<TicketPtr>& tickets);
+  void complete_open_calls(int rank);
+  void wait(Ticket& ticket);
+  bool poll(Ticket& ticket);
+  void deliver(Ticket& ticket);
+  void switch_away(const std::function<void()>& pause);
+  void throw_if_failed() const;
+  void on_stall();
+  void check_leftovers();
+  void report(const Violation& violation, int step);
+  [[nodiscard]] std::vector<RankTrace> trace_ranks() const;
+
+  Scheduler scheduler_;
+  bool eager_;
+  std::function<void(Meeting)> carry_;
+  std::vector<RankState> ranks_;
+  std::map<std::string, GroupState> groups_;
+  int fruitless_polls_ = 0;
+  std::optional<Failure> failure_;
+  std::set<std::string> warnings_;
+};
+
+}  // namespace rankcheck

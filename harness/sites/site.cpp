@@ -1,0 +1,65 @@
+#include "harness/sites/site.h"
+
+#include <ATen/SequenceNumber.h>
+#include <torch/csrc/autograd/function.h>
+
+#include <algorithm>
+
+#include "harness/base/random.h"
+#include "harness/sites/native_stack.h"
+#include "harness/calls/rank_context.h"
+#include "rankcheck/subject.h"
+
+namespace rankcheck {
+
+std::string_view name_of(const TappedOp& op) {
+  const std::string_view name = op.handle().schema().name();
+  return name.substr(name.find("::") + 2);
+}
+
+bool is_collective(const TappedOp& op) {
+  const std::string& name = op.handle().schema().name();
+  return name.starts_with("c10d") || name.starts_with("_c10d");
+}
+
+std::optional<Site> SiteFinder::find(const TappedOp& op) const {
+  std::optional<Site> site =
+      RankContext::current().host == nullptr ? in_cpp(op) : in_host(is_collective(op));
+  if (!site) return site;
+  site->in_backward = in_backward();
+  site->key = Random(site->key).at(name_of(op)).at(site->in_backward ? 1 : 0).next();
+  return site;
+}
+
+// The whole chain of calls counts, since a wrapper that was not inlined serves many of them.
+std::optional<Site> SiteFinder::in_cpp(const TappedOp& op) const {
+  const std::vector<std::uintptr_t> callers = callers_of_op(op);
+  if (callers.empty()) return std::nullopt;
+  Site site;
+  for (const std::uintptr_t address : callers) site.key = Random(site.key).at(address).next();
+  if (!describes_) return site;
+  site.function = function_among(callers);
+  if (const CallSite* marked = CallSite::innermost()) {
+    site.place = {.file = marked->location().file_name(),
+                  .line = static_cast<int>(marked->location().line())};
+  }
+  return site;
+}
+
+std::optional<Site> SiteFinder::in_host(bool collective) const {
+  RankHost& host = *RankContext::current().host;
+  if (const std::uint64_t key = host.code_point(); key != 0) {
+    return Site{.key = key, .place = describes_ ? host.code_place() : SourcePlace()};
+  }
+  const auto node = torch::autograd::get_current_node();
+  if (!collective || !node) return std::nullopt;
+  const auto forward = std::ranges::upper_bound(by_next_node_, node->sequence_nr(), {},
+                                                [](const auto& each) { return each.first; });
+  return forward == by_next_node_.end() ? std::nullopt : std::optional(forward->second);
+}
+
+void SiteFinder::remember(const Site& collective) {
+  if (!collective.in_backward) by_next_node_.emplace_back(at::sequence_number::peek(), collective);
+}
+
+}  // namespace rankcheck
