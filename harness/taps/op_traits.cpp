@@ -66,15 +66,27 @@ Tensors batch_norm(const Op& /*op*/, Arguments arguments, Arguments results) {
   return {along_channels(mean * invstd * abs_or_one(arguments[1], x), x)};
 }
 
-Tensors batch_norm_backward(const Op& /*op*/, Arguments arguments, Arguments /*results*/) {
-  const at::Tensor dy = arguments[0].toTensor().abs();
-  const at::Tensor& x = arguments[1].toTensor();
-  const auto [mean, invstd] = batch_norm_statistics(arguments[7].toBool(), arguments.subspan(5),
-                                                    arguments.subspan(3), arguments[8].toDouble());
+Tensors batch_norm_gradients(const at::Tensor& upstream, const at::Tensor& x,
+                             const c10::IValue& weight, const at::Tensor& mean,
+                             const at::Tensor& invstd) {
+  const at::Tensor dy = upstream.abs();
   const auto per_channel = [](const at::Tensor& t) { return t.transpose(0, 1).flatten(1); };
   const at::Tensor dy_sizes = per_channel(dy);
-  return {along_channels(dy_sizes.amax(1) * invstd * abs_or_one(arguments[2], x), x),
+  return {along_channels(dy_sizes.amax(1) * invstd * abs_or_one(weight, x), x),
           dy_sizes.norm(2, 1) * (1 + (mean * invstd)), dy_sizes.sum(1)};
+}
+
+Tensors batch_norm_backward(const Op& /*op*/, Arguments arguments, Arguments /*results*/) {
+  const auto [mean, invstd] = batch_norm_statistics(arguments[7].toBool(), arguments.subspan(5),
+                                                    arguments.subspan(3), arguments[8].toDouble());
+  return batch_norm_gradients(arguments[0].toTensor(), arguments[1].toTensor(), arguments[2], mean,
+                              invstd);
+}
+
+// cuDNN's takes the batch before its gradient, and serves training mode alone.
+Tensors cudnn_batch_norm_backward(const Op& /*op*/, Arguments arguments, Arguments /*results*/) {
+  return batch_norm_gradients(arguments[1].toTensor(), arguments[0].toTensor(), arguments[2],
+                              arguments[5].toTensor().abs(), arguments[6].toTensor());
 }
 
 const std::map<std::string_view, Magnitudes>& fused_ops() {
@@ -116,6 +128,8 @@ const std::map<std::string_view, Magnitudes>& fused_ops() {
                                Arguments) { return Tensors{arguments[0].toTensor().abs()}; }},
       {"native_batch_norm", batch_norm},
       {"native_batch_norm_backward", batch_norm_backward},
+      {"cudnn_batch_norm", batch_norm},
+      {"cudnn_batch_norm_backward", cudnn_batch_norm_backward},
       {"native_layer_norm",
        [](const Op&, Arguments arguments, Arguments results) {
          return Tensors{results[1].toTensor().abs() * results[2].toTensor() *
@@ -220,12 +234,15 @@ OpTraits classify(const c10::FunctionSchema& schema) {
   if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
   OpTraits traits{.kind = kind_of(name, schema),
                   .has_kink = kinks.contains(name),
-                  .sums_by_channel = name.starts_with("native_batch_norm")};
+                  .sums_by_channel = name.starts_with("native_batch_norm") ||
+                                     name.starts_with("cudnn_batch_norm")};
+  // Every kind of batch norm updates its running statistics without declaring it.
+  const bool updates_statistics =
+      name.find("batch_norm") != std::string_view::npos && !name.ends_with("backward");
   for (const c10::Argument& argument : schema.arguments()) {
-    // native_batch_norm updates its running statistics without declaring it.
     traits.writes.push_back(
         (argument.alias_info() != nullptr && argument.alias_info()->isWrite()) ||
-        (name == "native_batch_norm" && argument.name().starts_with("running")));
+        (updates_statistics && argument.name().starts_with("running")));
   }
   if (schema.is_mutable()) return traits;
   if (sums.contains(name)) traits.magnitudes = same_op_on_sizes;
