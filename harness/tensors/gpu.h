@@ -12,7 +12,13 @@ bool is_built_with_cuda();
 // Asked of a child process: one that has touched CUDA can no longer fork workers that use it.
 int count_gpus();
 
-// The thread's current GPU. It turns TF32 off, so that float32 is float32.
+// Makes float32 float32, whichever of PyTorch's switches a program has set.
+void turn_tf32_off();
+
+// The thread's current GPU, with TF32 off.
 c10::Device claim_gpu();
+
+// Waits for the device's work. False if that fails, as it does for ever after a device-side assert.
+bool still_works(c10::Device device);
 
 }  // namespace rankcheck
