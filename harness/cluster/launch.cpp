@@ -67,25 +67,43 @@ std::optional<Launch> find_launch() {
     const char* size;
     const char* local_rank;
     const char* local_size;
+    const char* job;
     bool has_mpi_world;
   };
-  // The innermost first: srun often starts torchrun or mpirun. A batch script by itself is no step.
-  constexpr std::array<Launcher, 3> kLaunchers{{
+  // The innermost first: srun starts any of the others, and mpirun may start torchrun. A batch
+  // script by itself is no step.
+  constexpr Launcher kTorchrun{
+      "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RUN_ID", false};
+  std::vector<Launcher> launchers{
       {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
-       "OMPI_COMM_WORLD_LOCAL_SIZE", true},
-      {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", false},
-      {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE", true},
-  }};
-  for (const Launcher& launcher : kLaunchers) {
+       "OMPI_COMM_WORLD_LOCAL_SIZE", "PMIX_NAMESPACE", true},
+      {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "PMI_FD", true},
+      kTorchrun,
+      {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE",
+       "SLURM_STEP_ID", true}};
+  // srun may set MPICH's rank and size too, but not the local ones.
+  if (!number_in(launchers[1].local_size) && number_in(launchers.back().size)) {
+    launchers.erase(launchers.begin() + 1);
+  }
+  // Wrappers copy mpirun's rank into RANK, so only its job shows that torchrun is the inner one.
+  const bool is_own_rank = !variable(kInvitationVariable).empty();
+  if (!variable(kTorchrun.job).empty() && !is_own_rank)
+    launchers.insert(launchers.begin(), kTorchrun);
+  for (const Launcher& launcher : launchers) {
     const std::optional<int> rank = number_in(launcher.rank);
     const int size = number_in(launcher.size).value_or(1);
     // A job of one, such as an interactive shell, has no ranks to offer.
-    if (!rank || (size == 1 && variable(kInvitationVariable).empty())) continue;
+    if (!rank || *rank < 0 || *rank >= size || (size == 1 && !is_own_rank)) continue;
+    const bool binds_gpus = !variable("SLURM_GPUS_PER_TASK").empty() ||
+                            !variable("SLURM_GPU_BIND").empty() ||
+                            variable("SLURM_TRES_PER_TASK").find("gpu") != std::string::npos;
     return Launch{.rank = *rank,
                   .size = size,
                   .local_rank = number_in(launcher.local_rank).value_or(0),
-                  .local_size = number_in(launcher.local_size).value_or(1),
-                  .has_mpi_world = launcher.has_mpi_world};
+                  .local_size = std::max(1, number_in(launcher.local_size).value_or(1)),
+                  .has_mpi_world = launcher.has_mpi_world,
+                  .has_own_gpus = binds_gpus && &launcher == &launchers.back(),
+                  .names_a_job = !variable(launcher.job).empty()};
   }
   return std::nullopt;
 }

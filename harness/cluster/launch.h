@@ -26,12 +26,17 @@ struct Launch {
   int local_rank = 0;
   int local_size = 1;
   bool has_mpi_world = false;
+  bool has_own_gpus = false;  // The launcher shows each rank only its own, as srun can.
+  bool names_a_job = false;   // Beside the rank and the size, which people also set by hand.
+
+  // Whether ranks of this machine would meet on one GPU, given how many each of them sees.
+  [[nodiscard]] bool lacks_gpus(int visible) const { return !has_own_gpus && local_size > visible; }
 
   // An address of rank 0's machine that every rank can reach. For use on that machine.
   [[nodiscard]] std::string host() const;
 };
 
-// Empty if no launcher started this process.
+// Empty if no launcher's variables are set. They may also be left over from another process.
 std::optional<Launch> find_launch();
 
 // Gives every process of the job the invitation of rank 0. With `use_mpi`, or if there is no other
