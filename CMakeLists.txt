@@ -24,7 +24,7 @@ include(cmake/parts.cmake)
 # Code that needs no tensors is compiled without LibTorch's headers, which keeps it so. The parts
 # are cut so that the sanitizers' targets can link the lower ones alone.
 rankcheck_part(basics PLAIN harness/base/*.cpp harness/case/*.cpp harness/plan/*.cpp
-  harness/store/*.cpp harness/contract/*.cpp harness/record/*.cpp)
+  harness/store/*.cpp harness/contract/*.cpp harness/record/*.cpp harness/report/words/*.cpp)
 rankcheck_part(engine PLAIN harness/oracle/*.cpp harness/search/*.cpp harness/runner/*.cpp
   harness/mutation/*.cpp fuzz/*.cpp)
 rankcheck_part(reports PLAIN harness/report/*.cpp)
@@ -66,6 +66,14 @@ if(MPI_CXX_FOUND)
   add_library(rankcheck_mpi MODULE)
   target_link_libraries(rankcheck_mpi PRIVATE mpi_backend rankcheck ${MPI_CXX_LIBRARIES})
   list(APPEND plugins rankcheck_mpi)
+endif()
+find_package(cpptrace QUIET)
+if(cpptrace_FOUND AND NOT SKBUILD)
+  add_library(rankcheck_lines MODULE harness/sites/lines/lines.cpp)
+  target_include_directories(rankcheck_lines PRIVATE . harness/include)
+  target_link_libraries(rankcheck_lines PRIVATE cpptrace::cpptrace)
+  target_compile_options(families PRIVATE "$<$<CXX_COMPILER_ID:Clang>:-gline-tables-only>")
+  list(APPEND plugins rankcheck_lines)
 endif()
 if(LIBFUZZER_LIBRARY)
   add_library(rankcheck_libfuzzer MODULE fuzz/libfuzzer/driver.cpp)

@@ -9,6 +9,8 @@ dependencies:
   - clang-tools=22
   - compiler-rt=22
   - lld=22
+  # Gives the sites of C++ subjects a file and a line
+  - cpptrace=1
   # Tests and linters
   - gtest=1.17
   - mypy=1.20

@@ -4,7 +4,7 @@
 namespace rankcheck {
 
 ExitStatus run_check(const Invocation& invocation) {
-  return Selection(invocation).run_each(check_plan);
+  return Selection(invocation).run_each(check_plan).status();
 }
 
 }  // namespace rankcheck

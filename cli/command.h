@@ -4,24 +4,17 @@
 #include <string>
 #include <vector>
 
+#include <memory>
 #include <optional>
 #include "cli/main.h"
-#include "harness/case/json.h"
+#include "cli/output.h"
 #include "rankcheck/check.h"
 
 namespace rankcheck {
 
-// As pytest's.
-enum ExitStatus : std::uint8_t {
-  kAllHold = 0,
-  kFindings = 1,
-  kInterrupted = 2,
-  kHarnessFault = 3,
-  kMisuse = 4,
-  kNothingChecked = 5,
-};
-
 inline const std::string kSimulator = "sim";
+
+class LaunchedShards;
 
 struct ReportFiles {
   std::filesystem::path json;
@@ -33,6 +26,7 @@ struct ReportFiles {
 
 // A parsed command line.
 struct Invocation {
+  std::string command;
   std::vector<std::string> operands;  // Targets, or case files.
   std::string target;                 // --target
   Settings settings;
@@ -47,9 +41,10 @@ struct Invocation {
 
   bool unguided = false;
   std::string reason;
-  bool is_launchers_shard = false;
-  // If set, it gets the report, with each subject's console text, and nothing is printed.
-  std::function<void(const Json&)> take_report;
+  std::optional<bool> fixed_test;
+  bool jobs_are_given = false;
+  bool quiet = false;                     // Nothing is printed.
+  std::shared_ptr<LaunchedShards> peers;  // Set where a launcher's processes share the work.
 };
 
 // Each may throw UsageError.

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <optional>
 #include <sstream>
+#include "cli/flags.h"
 #include "harness/base/text.h"
 #include "rankcheck/errors.h"
 
@@ -48,9 +49,11 @@ void apply(const std::string& flag, const toml::node& value, const fs::path& fol
   CLI::Option* option = command.get_option_no_throw(flag);
   if (option == nullptr || option->count() > 0) return;
   const bool is_path = option->get_type_name() == "DIR" || option->get_type_name() == "FILE";
-  for (const std::string& text : texts_of(value))
-    option->add_result(is_path ? fs::proximate(folder / text).string() : text);
-  option->run_callback();
+  std::vector<std::string> texts = texts_of(value);
+  // The flag's default would otherwise stand, as if the key were not there.
+  if (texts.empty()) throw UsageError(fmt::format("{} is empty", flag.substr(2)));
+  for (std::string& text : texts) text = is_path ? fs::proximate(folder / text).string() : text;
+  give_flag(*option, texts);
 }
 
 }  // namespace

@@ -13,14 +13,14 @@
 #include <string>
 #include <utility>
 #include <vector>
+#include "cli/case_subjects.h"
 #include "cli/command.h"
-#include "cli/targets.h"
 #include "fuzz/minimize.h"
+#include "harness/base/interrupt.h"
+#include "harness/base/text.h"
 #include "harness/case/names.h"
 #include "harness/report/json_report.h"
 #include "harness/report/table.h"
-#include "harness/base/interrupt.h"
-#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -42,7 +42,7 @@ class Reader {
   }
 
   void refuse(const std::string& message) {
-    fmt::print(stderr, "rankcheck: {}\n", printable(message));
+    complain(message);
     refused_ = true;
   }
 
@@ -70,9 +70,9 @@ std::string status_of(const FindingRecord& record) {
   return record.accepted.empty() ? "known" : "accepted";
 }
 
-std::vector<Plan> plans_for(const CaseFile& file, const Invocation& invocation, Targets& targets) {
+std::vector<Plan> plans_for(const CorpusFile& file, CaseSubjects& subjects) {
   std::vector<Plan> plans;
-  for (const Subject& subject : targets.find_for(file, invocation.target))
+  for (const Subject& subject : subjects.find(file.path, file.content))
     plans.push_back(make_plan(subject, {}));
   return plans;
 }
@@ -114,8 +114,8 @@ ExitStatus run_corpus_stats(const Invocation& invocation) {
                                   {"world_sizes", each.world_sizes},
                                   {"dtypes", each.dtypes}});
   }
-  fmt::print("{}{}\n{}", printable(aligned(table)), counted(std::ssize(findings), "finding"),
-             printable(indented(aligned(findings), 2)));
+  say(fmt::format("{}{}\n{}", aligned(table), counted(std::ssize(findings), "finding"),
+                  indented(aligned(findings), 2)));
   return reader.finish(invocation, report);
 }
 
@@ -131,16 +131,16 @@ ExitStatus run_corpus_merge(const Invocation& invocation) {
     if (const fs::path script = fs::path(path).replace_extension(".py"); fs::exists(script)) {
       const fs::path folder = folder_in_corpus(corpus, file.subject, file.finding.has_value());
       write_whole_file(case_file_path(folder, file).replace_extension(".py"),
-                       (std::ostringstream() << std::ifstream(script).rdbuf()).str());
+                       read_whole_file(script));
     }
   }
-  fmt::print("Added {} to {}\n", counted(added, "file"), printable(corpus));
+  say(fmt::format("Added {} to {}\n", counted(added, "file"), corpus.string()));
   return reader.finish(invocation, {{"added", added}});
 }
 
 ExitStatus run_corpus_minimize(const Invocation& invocation) {
   Reader reader;
-  Targets targets(invocation.python.load);
+  CaseSubjects subjects(invocation);
   std::map<std::tuple<fs::path, std::string, std::string>, std::vector<CorpusFile>> groups;
   std::int64_t total = 0;
   for (const CorpusFile& file : reader.read(invocation.operands)) {
@@ -152,7 +152,7 @@ ExitStatus run_corpus_minimize(const Invocation& invocation) {
   std::vector<std::pair<std::vector<Plan>, std::vector<CorpusFile>>> work;
   for (const auto& [key, files] : groups) {
     try {
-      work.emplace_back(plans_for(files.front().content, invocation, targets), files);
+      work.emplace_back(plans_for(files.front(), subjects), files);
     } catch (const UsageError& error) {
       reader.refuse(fmt::format("cannot run {}: {}", files.front().path.string(), error.what()));
     }
@@ -163,7 +163,7 @@ ExitStatus run_corpus_minimize(const Invocation& invocation) {
     for (const fs::path& path : needless_files(plans, invocation.settings, files))
       removed += fs::remove(path) ? 1 : 0;
   }
-  fmt::print("Kept {} of {}\n", total - removed, counted(total, "case"));
+  say(fmt::format("Kept {} of {}\n", total - removed, counted(total, "case")));
   return reader.finish(invocation, {{"kept", total - removed}, {"removed", removed}});
 }
 
@@ -183,8 +183,8 @@ ExitStatus run_corpus_accept(const Invocation& invocation) {
     }
     file.finding->accepted = invocation.reason;
     write_case_file(path, file);
-    fmt::print("Accepted {}: {} ({})\n", printable(file.subject), printable(file.finding->property),
-               printable(file.finding->cause));
+    say(fmt::format("Accepted {}: {} ({})\n", file.subject, file.finding->property,
+                    file.finding->cause));
   }
   return Reader().finish(invocation, {{"accepted", invocation.operands}});
 }

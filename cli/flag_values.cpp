@@ -8,10 +8,10 @@
 #include <cmath>
 #include <sstream>
 
+#include "harness/base/text.h"
 #include "harness/case/limits.h"
 #include "harness/case/names.h"
 #include "harness/oracle/property.h"
-#include "harness/base/text.h"
 
 #include <regex>
 

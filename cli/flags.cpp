@@ -4,11 +4,14 @@
 #include <fmt/ranges.h>
 #include <climits>
 #include <functional>
+#include <numeric>
 #include <string>
 #include <vector>
 #include "cli/flag_values.h"
+#include "harness/base/text.h"
 #include "harness/case/limits.h"
 #include "harness/case/names.h"
+#include "harness/case/precision.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {
@@ -29,7 +32,33 @@ CLI::Option* add_flag_with_text(CLI::App& app, const std::string& flag, const st
   };
   return app.add_option_function<std::vector<std::string>>(flag, take_all, help)
       ->type_name(type)
+      ->option_text(type)
       ->allow_extra_args(false);
+}
+
+// CLI11 would read 010 as octal.
+const CLI::Validator kDecimal(
+    [](std::string& text) {
+      const std::size_t first = text.find_first_not_of(" +");
+      const auto is_digit = [&](std::size_t at) {
+        return at < text.size() && std::isdigit(text[at]) != 0;
+      };
+      while (is_digit(first) && text[first] == '0' && is_digit(first + 1)) text.erase(first, 1);
+      return std::string();
+    },
+    "");
+
+std::size_t edit_distance(const std::string& from, const std::string& to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
 }
 
 void add_range_flags(CLI::App& app, Ranges& ranges) {
@@ -46,7 +75,7 @@ void add_range_flags(CLI::App& app, Ranges& ranges) {
   add_flag_with_text(app, "--autocast", "bf16", "Run float32 cases' forward pass under autocast",
                      [&](Text text) {
                        ranges.autocast = parse_dtype(text);
-                       if (ranges.autocast <= Dtype::float32) {
+                       if (!is_half(*ranges.autocast)) {
                          throw UsageError("write bfloat16 or float16");
                        }
                      });
@@ -58,8 +87,10 @@ void add_run_flags(CLI::App& app, Invocation& invocation) {
   using Text = const std::string&;
   Settings& settings = invocation.settings;
   app.add_option("--seed", settings.seed, "Default: a new one, which is printed")
+      ->transform(kDecimal)
       ->check(CLI::NonNegativeNumber.description(""));
   app.add_option("--cases", settings.cases, "Cases for each subject (default 200)")
+      ->transform(kDecimal)
       ->check(CLI::Range(1, INT_MAX).description(""));
   add_flag_with_text(app, "--time", "90s",
                      "Time for all subjects together; alone, it lifts the default of --cases",
@@ -72,10 +103,15 @@ void add_run_flags(CLI::App& app, Invocation& invocation) {
   app.add_option("--device", invocation.device, "Where tensors live (default cpu)")
       ->type_name("cpu|cuda");
   app.add_flag("--share-gpus", invocation.share_gpus, "Let several NCCL ranks use one GPU");
-  app.add_option("-j,--jobs", settings.jobs, "Worker processes (default: the cores)")
+  app.add_option("-j,--jobs", settings.jobs, "Worker processes (default: the cores, or 1 on a GPU)")
+      ->transform(kDecimal)
       ->check(CLI::Range(1, kMostJobs).description(""));
-  add_flag_with_text(app, "--timeout", "30s", "After this long, one run of a case is a hang",
-                     [&](Text text) { settings.timeout = parse_duration(text); });
+  add_flag_with_text(app, "--timeout", "30s",
+                     "After this long, a run is a hang (default: by the case's work)",
+                     [&](Text text) {
+                       settings.timeout = parse_duration(text);
+                       settings.fixed_timeout = true;
+                     });
   app.add_flag("--probe", settings.probe, "Also try what a subject does not claim");
   add_flag_with_text(app, "--shard", "2/8", "Do this share of the work",
                      [&](Text text) { settings.shard = parse_shard(text); });
@@ -97,6 +133,35 @@ void add_report_flags(CLI::App& app, Invocation& invocation) {
   app.add_flag("--github", files.github, "Write a job summary and annotations");
 }
 
+void show_only(CLI::App& app, const std::vector<std::string>& flags) {
+  for (CLI::Option* option : app.get_options()) {
+    const std::vector<std::string>& names = option->get_lnames();
+    if (!names.empty() && names.front() != "help" && !has_item(flags, names.front()))
+      option->group("");
+  }
+}
+
+std::string nearest_flag(const CLI::App& app, const std::string& typed) {
+  constexpr std::size_t kMostEdits = 2;
+  constexpr std::size_t kShortestPrefix = 5;
+  std::string nearest;
+  std::size_t least = kMostEdits + 1;
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) {
+      const std::string flag = "--" + name;
+      const bool is_prefix = typed.size() >= kShortestPrefix && flag.starts_with(typed);
+      const std::size_t distance = is_prefix ? 1 : edit_distance(lower_case(typed), flag);
+      if (distance < least) std::tie(least, nearest) = std::pair(distance, flag);
+    }
+  }
+  return nearest;
+}
+
+void give_flag(CLI::Option& option, const std::vector<std::string>& values) {
+  for (const std::string& value : values) option.add_result(value);
+  option.run_callback();
+}
+
 void add_file_flags(CLI::App& app, Invocation& invocation) {
   app.add_option("--target", invocation.target, "Default: the subject that the file names");
   add_run_flags(app, invocation);
@@ -105,6 +170,10 @@ void add_file_flags(CLI::App& app, Invocation& invocation) {
 void add_mutate_flags(CLI::App& app, Invocation& invocation) {
   add_flag_with_text(app, "--min-score", "95%", "Survivors fail only below this share of kills",
                      [&](const std::string& text) { invocation.min_score = parse_score(text); });
+  app.add_flag_function(
+      "--fixed-test,!--no-fixed-test",
+      [&](std::int64_t count) { invocation.fixed_test = count > 0; },
+      "Also try mutants on one fixed case (default: with --json)");
   app.add_option("--only", invocation.only, "Only the mutants whose ids match")->type_name("GLOB");
   app.add_option("--corpus", invocation.corpus, "For the killing cases (default OUT/killers)")
       ->type_name("DIR");

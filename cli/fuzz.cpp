@@ -25,17 +25,17 @@ ExitStatus run_fuzz(const Invocation& invocation) {
   };
   CampaignOutcome outcome =
       run_campaign(selection.plans(), {.settings = invocation.settings,
-                                    .corpus = corpus,
-                                    .guided = has_libfuzzer() && !invocation.unguided,
+                                       .corpus = corpus,
+                                       .guided = has_libfuzzer() && !invocation.unguided,
 
-                                    .on_finding = announce,
-                                    .progress_of = Reporter::progress_of});
+                                       .on_finding = announce,
+                                       .progress_of = Reporter::progress_of});
   for (SubjectResult& result : outcome.results) reporter.add(std::move(result));
   if (!outcome.write_error.empty()) {
     reporter.refuse(outcome.write_error +
                     "; the campaign ended there, and what it had saved is unharmed");
   }
-  return reporter.finish();
+  return reporter.finish().status();
 }
 
 }  // namespace rankcheck

@@ -3,10 +3,10 @@
 
 #include "cli/command.h"
 #include "cli/targets.h"
-#include "harness/store/case_file.h"
 #include "harness/plan/plan.h"
 #include "harness/report/json_report.h"
 #include "harness/report/table.h"
+#include "harness/store/case_file.h"
 
 namespace rankcheck {
 namespace {
@@ -79,13 +79,21 @@ Json to_listing(const Plan& plan) {
 }  // namespace
 
 ExitStatus run_list(const Invocation& invocation) {
-  Targets targets(invocation.python.load);
+  Targets targets(invocation.python);
   const bool everything = invocation.operands.empty();
-  Json report = json_report(invocation.settings.seed, invocation.backend, {}, false);
+  Json report = json_report({.seed = invocation.settings.seed, .backend = invocation.backend});
   Table table;
-  for (const Subject& subject :
-       everything ? targets.built_ins() : targets.find_all(invocation.operands)) {
-    const Plan plan = make_plan(subject, {});
+  std::vector<std::string> refusals;
+  for (const auto& [subject, problem] :
+       everything ? targets.built_ins() : targets.find_all(invocation.operands, refusals)) {
+    Plan plan;
+    try {
+      if (!problem.empty()) throw UsageError(problem);
+      plan = make_plan(subject, {});
+    } catch (const UsageError& error) {
+      refusals.emplace_back(error.what());
+      continue;
+    }
     report["subjects"].push_back(to_listing(plan));
     table.push_back(
         {subject.name, "against " + plan.describe_reference(),
@@ -98,10 +106,14 @@ ExitStatus run_list(const Invocation& invocation) {
       table.back().push_back(describe_domains(domains));
     }
   }
-  if (everything) fmt::print("Families\n{}\nBuilt-in subjects\n", indented(describe_families(), 2));
-  fmt::print("{}", printable(indented(aligned(table), everything ? 2 : 0)));
+  if (everything)
+    say(fmt::format("Families\n{}\nBuilt-in subjects\n", indented(describe_families(), 2)));
+  say(indented(aligned(table), everything ? 2 : 0));
+  std::ranges::for_each(refusals, complain);
+  report["refusals"] = refusals;
   if (!invocation.reports.json.empty())
     write_whole_file(invocation.reports.json, readable_json(report));
+  if (!refusals.empty()) return kMisuse;
   return table.empty() ? kNothingChecked : kAllHold;
 }
 

@@ -1,26 +1,35 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
-
+#include "harness/report/report.h"
 #include "rankcheck/declaration.h"
 
 namespace rankcheck {
 
-// Returns the subjects of a Python file or module. Throws UsageError.
-using PythonLoader = std::function<std::vector<Subject>(const std::string& target)>;
+// A subject as a target declares it.
+struct Declared {
+  Subject subject;
+  std::string problem;  // If it is set, the subject has only its name and place.
+};
 
-// What the program needs of Python. All but `load` are empty in the native program.
+// What the program needs of Python. The native program has only `require`.
 struct PythonRuntime {
-  PythonLoader load;
+  // Returns only in a process that has Python. Another is replaced by one, which starts the command
+  // anew. It is told what needs Python.
+  std::function<void(const std::string&)> require = [](const std::string&) {};
+  // Imports a file or a module. Throws UsageError.
+  std::function<std::vector<Declared>(const std::string& target)> load;
   std::function<int()> fork;
   std::function<void(const std::string& backend)> prepare_rank;
 };
 
-// For use from a program that goes on: prints nothing, and returns the JSON report. Throws
-// UsageError.
-std::string run_embedded(const std::vector<std::string>& arguments, const PythonRuntime& python);
+// `check`, for a program that goes on. The flags are by their long names, with "true" for a switch.
+// Prints nothing. Throws UsageError.
+Report check_in_process(const Subject& subject, const std::map<std::string, std::string>& flags,
+                        const PythonRuntime& python);
 
 // The whole program, given its arguments without its own name. Returns the exit status.
 int run_command_line(const std::vector<std::string>& arguments, const PythonRuntime& python);

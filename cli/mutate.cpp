@@ -6,15 +6,18 @@ namespace rankcheck {
 ExitStatus run_mutate(const Invocation& invocation) {
   if (invocation.backend != kSimulator)
     throw UsageError("mutants run on the simulator only; remove --backend");
-  const MutateSettings mutating{.only = invocation.only,
-                                .min_score = invocation.min_score,
-                                .killers = invocation.corpus.empty()
-                                               ? invocation.settings.out / "killers"
-                                               : invocation.corpus};
+  const MutateSettings mutating{
+      .only = invocation.only,
+      .min_score = invocation.min_score,
+      .killers =
+          invocation.corpus.empty() ? invocation.settings.out / "killers" : invocation.corpus,
+      // Programs that read the JSON report expect its field.
+      .fixed_test = invocation.fixed_test.value_or(!invocation.reports.json.empty())};
   return Selection(invocation)
       .run_each([&](const Plan& plan, const Settings& settings, const Progress& progress) {
         return mutate_plan(plan, settings, mutating, progress);
-      });
+      })
+      .status();
 }
 
 }  // namespace rankcheck

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "harness/cluster/cluster.h"
 #include "harness/base/plugin.h"
 #include "harness/base/text.h"
+#include "harness/cluster/cluster.h"
 #include "harness/tensors/gpu.h"
 
 namespace rankcheck {
@@ -19,11 +19,9 @@ constexpr int kMostOwnRanks = 64;
 const RealBackend& find_backend(const Invocation& invocation) {
   const std::string& name = invocation.backend;
   // LibTorch's packages have Gloo but not its headers, so Python provides it.
-  if (name == "gloo" && !registered_backends().contains(name)) {
-    invocation.python.load("--backend gloo");
-  }
+  if (name == "gloo") invocation.python.require("--backend gloo");
   const std::optional<Launch> launch = find_launch();
-  const bool may_use_mpi = name == "mpi" || (launch ? launch->has_mpi_world : name != "gloo");
+  const bool may_use_mpi = name == "mpi" || (launch && launch->has_mpi_world);
   if (may_use_mpi && has_plugin("mpi")) load_plugin("mpi");
   if (registered_backends().contains(name)) return registered_backends().at(name);
   static const std::map<std::string, std::string> lacks{
@@ -41,10 +39,6 @@ void check_launch(const RealBackend& backend) {
   if (launch && backend.needs_mpi_world && !launch->has_mpi_world) {
     throw UsageError(
         "--backend mpi cannot join torchrun's ranks; use mpirun, or no launcher at all");
-  }
-  if (!launch && backend.starts_through_mpi && mpi_support().mpirun.empty()) {
-    throw UsageError(fmt::format(
-        "--backend {}: this build has no MPI to start ranks with; use torchrun", backend.name));
   }
 }
 
@@ -81,7 +75,7 @@ int Platform::choose_size(const std::vector<Plan*>& plans, int stored_size) cons
   std::string limit =
       launch ? fmt::format("the launcher started {}", most) : fmt::format("the limit is {}", most);
   if (find_backend(invocation_).needs_gpus && !invocation_.share_gpus) {
-    if (launch && launch->local_size > gpus_) {
+    if (launch && launch->lacks_gpus(gpus_)) {
       throw UsageError(fmt::format("{} on this machine have {}; start fewer, or add --share-gpus",
                                    counted(launch->local_size, "rank"), counted(gpus_, "GPU")));
     }

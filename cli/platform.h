@@ -9,6 +9,12 @@
 
 namespace rankcheck {
 
+// Each worker on a GPU has a CUDA context of its own, which costs seconds and memory, and they
+// would only take turns there.
+inline int default_jobs(const std::string& device, int cores) {
+  return device == "cuda" ? 1 : cores;
+}
+
 // Where a command's cases run: its backend and its device.
 class Platform {
  public:

@@ -5,13 +5,16 @@
 
 namespace rankcheck {
 
-// Ends a command: prints its tally, writes its reports and gives its exit status.
+// Throws UsageError if a report would replace a file that is not an earlier report of its kind.
+void protect_other_files(const ReportFiles& files);
+
+// Ends a command: writes its reports, and prints its tally.
 class Publisher {
  public:
   // Throws UsageError if a report could not be written, before any time is spent.
   explicit Publisher(const Invocation& invocation);
 
-  [[nodiscard]] ExitStatus publish(const Json& report) const;
+  void publish(const Report& report) const;
 
  private:
   const Invocation& invocation_;
@@ -19,8 +22,6 @@ class Publisher {
 };
 
 // Of each subject that has any.
-void print_problems(const Json& report);
-
-ExitStatus status_of(const Json& report, bool strict);
+void print_problems(const Report& report);
 
 }  // namespace rankcheck

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <deque>
 
-#include "cli/reporter.h"
-#include "cli/targets.h"
+#include "cli/case_subjects.h"
 #include "cli/platform.h"
-#include "harness/plan/completion.h"
-#include "harness/store/case_file.h"
+#include "cli/reporter.h"
 #include "harness/base/interrupt.h"
+#include "harness/plan/completion.h"
+#include "harness/runner/session.h"
+#include "harness/store/case_file.h"
 
 // `replay`, and `shrink`, which is a replay that goes on to shrink what fails.
 namespace rankcheck {
@@ -50,7 +51,9 @@ void assign(const fs::path& path, const CaseFile& file, const Subject& subject, 
   if (assignment == assignments.end()) {
     assignment = assignments.insert(assignments.end(), {.plan = plan});
   }
-  assignment->cases.push_back({.path = path, .test_case = test_case});
+  assignment->cases.push_back({.path = path,
+                               .test_case = test_case,
+                               .known_wrong = file.finding.value_or(FindingRecord()).behind});
 }
 
 void host(std::deque<Assignment>& assignments, Platform& platform) {
@@ -70,8 +73,7 @@ void host(std::deque<Assignment>& assignments, Platform& platform) {
 
 ExitStatus run_files(const Invocation& invocation, bool shrink) {
   Platform platform(invocation);
-  Targets targets(invocation.python.load);
-  if (!invocation.target.empty()) targets.find(invocation.target);
+  CaseSubjects subjects(invocation);
   std::deque<Assignment> assignments;
   std::vector<std::string> refusals;
   for (const fs::path& path : case_files(invocation)) {
@@ -79,7 +81,7 @@ ExitStatus run_files(const Invocation& invocation, bool shrink) {
     try {
       const CaseFile file = read_case_file(path);
       context = fmt::format("cannot run {}: ", path.string());
-      for (const Subject& subject : targets.find_for(file, invocation.target)) {
+      for (const Subject& subject : subjects.find(path, file)) {
         assign(path, file, subject, invocation.settings.ranges, assignments);
       }
     } catch (const UsageError& error) {
@@ -87,7 +89,10 @@ ExitStatus run_files(const Invocation& invocation, bool shrink) {
     }
   }
   host(assignments, platform);
-  Reporter reporter(invocation);
+  std::vector<Subject> all;
+  all.reserve(assignments.size());
+  for (const Assignment& assignment : assignments) all.push_back(assignment.plan.subject);
+  Reporter reporter(invocation, all);
   for (const std::string& refusal : refusals) reporter.refuse(refusal);
   for (Assignment& assignment : assignments) {
     if (is_interrupted()) break;
@@ -96,7 +101,7 @@ ExitStatus run_files(const Invocation& invocation, bool shrink) {
     session.replay(assignment.cases, shrink);
     reporter.add(session.finish());
   }
-  return reporter.finish();
+  return reporter.finish().status();
 }
 
 }  // namespace

@@ -1,24 +1,31 @@
+#include <set>
 #include <string>
-#include <utility>
 #include <vector>
-#include "cli/command.h"
 #include "cli/publish.h"
+#include "harness/report/json_report.h"
 #include "harness/report/merge.h"
-#include "harness/base/text.h"
+#include "harness/report/read_report.h"
+#include "harness/report/verdict.h"
 
 namespace rankcheck {
 
 ExitStatus run_report(const Invocation& invocation) {
-  std::vector<Json> reports;
+  std::vector<Report> reports;
+  std::set<std::string> seen;  // A file that is named twice, or a copy of one, counts once.
   for (const std::string& path : invocation.operands) {
-    Json report = read_report(path);
-    if (!has_item(reports, report)) reports.push_back(std::move(report));
+    Report report = read_report(path);
+    if (seen.insert(readable_json(json_report(report))).second)
+      reports.push_back(std::move(report));
   }
   const Publisher publisher(invocation);
-  Json merged = merge_reports(reports);
-  merged["missing_shards"] = missing_shards(merged);
+  Report merged = merge_reports(reports);
+  for (SubjectResult& subject : merged.subjects) {
+    subject.tallies.strict = subject.tallies.strict || invocation.settings.strict;
+    conclude(subject);
+  }
   print_problems(merged);
-  return publisher.publish(merged);
+  publisher.publish(merged);
+  return merged.status();
 }
 
 }  // namespace rankcheck

@@ -10,11 +10,13 @@
 #include <utility>
 
 #include "cli/launched_shards.h"
-#include "harness/store/case_file.h"
+#include "cli/run_name.h"
+#include "harness/base/interrupt.h"
 #include "harness/report/console.h"
 #include "harness/report/json_report.h"
 #include "harness/report/table.h"
-#include "harness/base/interrupt.h"
+#include "harness/store/case_file.h"
+#include "harness/store/target.h"
 
 namespace rankcheck {
 namespace {
@@ -29,7 +31,21 @@ bool has_terminal() {
 
 }  // namespace
 
-Reporter::Reporter(const Invocation& invocation) : invocation_(invocation), publisher_(invocation) {
+Reporter::Reporter(const Invocation& invocation, const std::vector<Subject>& subjects)
+    : invocation_(invocation),
+      publisher_(invocation),
+      run_(name_of_run(invocation, subjects)),
+      report_{.seed = invocation.settings.seed, .backend = invocation.backend} {
+  if (const Shard& shard = invocation.settings.shard; shard.count > 1) {
+    report_.shards.push_back({.index = shard.index, .count = shard.count, .run = run_});
+  }
+  std::map<std::string, std::set<std::string>> targets;
+  for (const Subject& subject : subjects) targets[subject.name].insert(subject.target);
+  for (const Subject& subject : subjects) {
+    if (targets[subject.name].size() == 1) continue;
+    labels_[{portable_target(subject.target), subject.name}] =
+        label_for(subject.target, subject.name);
+  }
   const std::filesystem::path& out = invocation.settings.out;
   if (std::filesystem::exists(out) && !std::filesystem::is_directory(out)) {
     throw UsageError(fmt::format("--out: {} is a file; name a folder", out.string()));
@@ -55,41 +71,36 @@ Progress Reporter::progress_of(const std::string& subject) {
 
 void Reporter::say(const std::string& text) const {
   if (has_terminal()) std::cerr << kEraseLine;
-  if (!invocation_.take_report) fmt::print("{}", printable(text));
-  std::fflush(stdout);
+  if (!invocation_.quiet) rankcheck::say(text);
 }
 
 void Reporter::add(SubjectResult result) {
+  result.tallies.run = run_;
+  if (const auto label = labels_.find({result.target, result.name}); label != labels_.end()) {
+    result.label = label->second;
+  }
   say(describe(result));
-  results_.push_back(std::move(result));
+  report_.subjects.push_back(std::move(result));
 }
 
 void Reporter::refuse(const std::string& message) {
-  fmt::print(stderr, "rankcheck: {}\n", printable(message));
-  refused_ = true;
+  complain(message);
+  report_.refusals.push_back(message);
 }
 
-ExitStatus Reporter::finish() {
-  constexpr Seconds kLeastPatience{300};
-  std::optional<Json> report =
-      json_report(invocation_.settings.seed, invocation_.backend, results_, is_interrupted());
-  if (const Shard& shard = invocation_.settings.shard; shard.count > 1)
-    (*report)["shards"].push_back({{"index", shard.index}, {"count", shard.count}});
-  if (invocation_.take_report) {
-    Json with_text = *report;
-    for (std::size_t i = 0; i < results_.size(); ++i)
-      with_text["subjects"][i]["text"] = describe(results_[i]);
-    invocation_.take_report(with_text);
+Report Reporter::finish() {
+  report_.interrupted = is_interrupted();
+  if (invocation_.peers && !invocation_.peers->leads()) {
+    invocation_.peers->hand_in(report_);
+    return report_;
   }
-  if (invocation_.is_launchers_shard) {
-    report = hand_in(invocation_, *report, kLeastPatience + (Heartbeat::Clock::now() - started_));
-    // A launcher ends all of its processes as soon as one fails.
-    if (!report) return refused_ ? kMisuse : kAllHold;
-    fmt::print("All {} shards together:\n", invocation_.settings.shard.count);
-    print_problems(*report);
+  if (invocation_.peers) {
+    report_ = invocation_.peers->collect(report_);
+    say(fmt::format("All {} shards together:\n", invocation_.settings.shard.count));
+    print_problems(report_);
   }
-  const ExitStatus status = publisher_.publish(*report);
-  return refused_ && status != kInterrupted ? kMisuse : status;
+  publisher_.publish(report_);
+  return report_;
 }
 
 }  // namespace rankcheck

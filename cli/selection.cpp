@@ -8,6 +8,8 @@
 #include "cli/targets.h"
 #include "harness/base/heartbeat.h"
 #include "harness/base/interrupt.h"
+#include "harness/base/text.h"
+#include "harness/runner/ledger.h"
 
 namespace rankcheck {
 namespace {
@@ -24,40 +26,62 @@ void reject_unknown_dims(const std::vector<Plan>& plans, const Ranges& ranges) {
   }
 }
 
-// A subject that has no case in the ranges is left out, unless that leaves none.
-std::vector<Plan> make_plans(const std::vector<Subject>& subjects, const Ranges& ranges,
-                             std::vector<SubjectResult>& left_out) {
+// A subject whose declaration is wrong, or that has no case in the ranges, is reported without
+// being run. If that leaves none for the ranges, they are the mistake.
+std::vector<Plan> make_plans(const std::vector<Declared>& subjects, const Ranges& ranges,
+                             std::vector<std::pair<Subject, Ruling>>& left_out) {
   std::vector<Plan> plans;
-  for (const Subject& subject : subjects) {
+  std::size_t out_of_range = 0;
+  for (const auto& [subject, problem] : subjects) {
     try {
+      if (!problem.empty()) throw UsageError(problem);
       plans.push_back(make_plan(subject, ranges));
     } catch (const EmptySpace& error) {
-      if (left_out.size() + 1 == subjects.size()) throw;
-      left_out.push_back({.name = subject.name, .reason = error.what()});
+      if (++out_of_range == subjects.size()) throw;
+      left_out.emplace_back(subject, Ruling{Verdict::inconclusive, error.what()});
+    } catch (const UsageError& error) {
+      left_out.emplace_back(subject, Ruling{Verdict::error, error.what()});
     }
   }
-  reject_unknown_dims(plans, ranges);
+  if (left_out.size() == out_of_range) reject_unknown_dims(plans, ranges);
   return plans;
 }
 
 }  // namespace
 
-Selection::Selection(const Invocation& invocation) : invocation_(invocation), platform_(invocation) {
-  std::vector<SubjectResult> left_out;
-  plans_ = make_plans(Targets(invocation.python.load).find_all(invocation.operands),
-                      invocation.settings.ranges, left_out);
+Selection::Selection(const Invocation& invocation)
+    : invocation_(invocation), platform_(invocation) {
+  std::vector<std::string> refusals;
+  const std::vector<Declared> subjects =
+      Targets(invocation.python).find_all(invocation.operands, refusals);
+  prepare(subjects, refusals);
+}
+
+Selection::Selection(const Invocation& invocation, const Subject& subject)
+    : invocation_(invocation), platform_(invocation) {
+  prepare({{.subject = subject}}, {});
+}
+
+void Selection::prepare(const std::vector<Declared>& subjects,
+                        const std::vector<std::string>& refusals) {
+  std::vector<std::pair<Subject, Ruling>> left_out;
+  plans_ = make_plans(subjects, invocation_.settings.ranges, left_out);
   std::vector<Plan*> hosted;
   std::ranges::transform(plans_, std::back_inserter(hosted), [](Plan& plan) { return &plan; });
   platform_.host(hosted);
-  reporter_.emplace(invocation);
-  const Shard& shard = invocation.settings.shard;
+
+  std::vector<Subject> all;
+  std::ranges::transform(subjects, std::back_inserter(all), &Declared::subject);
+  reporter_.emplace(invocation_, all);
+  const Shard& shard = invocation_.settings.shard;
   reporter_->say(
-      fmt::format("Seed {}, on {}{}\n", invocation.settings.seed, platform_.describe(),
+      fmt::format("Seed {}, on {}{}\n", invocation_.settings.seed, platform_.describe(),
                   shard.count > 1 ? fmt::format(", as one of {} shards", shard.count) : ""));
-  for (const SubjectResult& result : left_out) reporter_->add(result);
+  for (const std::string& refusal : refusals) reporter_->refuse(refusal);
+  for (const auto& [subject, ruling] : left_out) reporter_->add(unchecked(subject, ruling));
 }
 
-ExitStatus Selection::run_each(
+Report Selection::run_each(
     const std::function<SubjectResult(const Plan&, const Settings&, const Progress&)>& run) {
   Settings settings = invocation_.settings;
   const auto started = Heartbeat::Clock::now();

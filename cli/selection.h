@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 #include "cli/command.h"
-#include "cli/reporter.h"
 #include "cli/platform.h"
+#include "cli/reporter.h"
 
 namespace rankcheck {
 
@@ -14,15 +14,19 @@ class Selection {
  public:
   // Prints the command's first line.
   explicit Selection(const Invocation& invocation);
+  // This subject, in place of the targets'.
+  Selection(const Invocation& invocation, const Subject& subject);
 
   // Reports each subject's result. They share the settings' time.
-  ExitStatus run_each(
+  Report run_each(
       const std::function<SubjectResult(const Plan&, const Settings&, const Progress&)>& run);
 
   [[nodiscard]] const std::vector<Plan>& plans() const { return plans_; }
   Reporter& reporter() { return *reporter_; }
 
  private:
+  void prepare(const std::vector<Declared>& subjects, const std::vector<std::string>& refusals);
+
   const Invocation& invocation_;
   Platform platform_;
   std::vector<Plan> plans_;

@@ -9,6 +9,9 @@
 #include <set>
 #include <utility>
 
+#include <span>
+#include <tuple>
+#include "cli/output.h"
 #include "harness/base/text.h"
 #include "rankcheck/errors.h"
 
@@ -22,37 +25,53 @@ bool is_library(const std::string& source) {
          fs::path(source).filename().string().find(".so.") != std::string::npos;
 }
 
-std::vector<Subject> load_library(const std::string& path) {
-  const auto known = std::ssize(registered_subjects());
+std::vector<Declared> registered_from(std::size_t first) {
+  std::vector<Declared> subjects;
+  for (const Subject& each : std::span(registered_subjects()).subspan(first))
+    subjects.push_back({each});
+  return subjects;
+}
+
+std::vector<Declared> load_library(const std::string& path) {
+  const std::size_t known = registered_subjects().size();
+  const fs::path folder = fs::current_path();
   if (dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) {
     throw UsageError(fmt::format("cannot load the library: {}", dlerror()));
   }
-  return {registered_subjects().begin() + known, registered_subjects().end()};
+  fs::current_path(folder);
+  return registered_from(known);
 }
 
 // A name also stands for its variants, and a family's for its built-ins.
-std::vector<Subject> matching(std::vector<Subject> subjects, const std::string& pattern) {
-  std::erase_if(subjects, [&](const Subject& subject) {
-    return !glob_matches(pattern, subject.name) && !subject.name.starts_with(pattern + "[") &&
-           !subject.name.starts_with(pattern + "/");
+std::vector<Declared> matching(std::vector<Declared> subjects, const std::string& pattern) {
+  std::erase_if(subjects, [&](const Declared& each) {
+    const std::string& name = each.subject.name;
+    return !glob_matches(pattern, name) && !name.starts_with(pattern + "[") &&
+           !name.starts_with(pattern + "/");
   });
   return subjects;
 }
 
-std::vector<std::string> names_of(const std::vector<Subject>& subjects) {
-  std::vector<std::string> names;
-  std::ranges::transform(subjects, std::back_inserter(names), &Subject::name);
-  return names;
-}
-
 }  // namespace
 
-Targets::Targets(PythonLoader load_python)
-    : load_python_(std::move(load_python)), built_ins_(registered_subjects()) {
-  std::ranges::sort(built_ins_, {}, &Subject::name);
+std::string source_of(const std::string& target) {
+  return target.substr(0, target.find("::"));
 }
 
-const std::vector<Subject>& Targets::load(const std::string& source) {
+Targets::Targets(PythonRuntime python)
+    : python_(std::move(python)), built_ins_(registered_from(0)) {
+  std::ranges::sort(built_ins_, {}, [](const Declared& each) { return each.subject.name; });
+}
+
+std::vector<Declared> Targets::built_ins_named(const std::string& pattern) const {
+  return matching(built_ins_, pattern);
+}
+
+bool Targets::needs_python(const std::string& target) const {
+  return built_ins_named(target).empty() && !is_library(source_of(target));
+}
+
+const std::vector<Declared>& Targets::load(const std::string& source) {
   const bool is_file = source.ends_with(".py") || is_library(source);
   if (fs::is_directory(source) && !fs::exists(fs::path(source) / "__init__.py")) {
     throw UsageError(fmt::format("{0} is a folder; name its files, as in {0}/*.py", source));
@@ -71,60 +90,58 @@ const std::vector<Subject>& Targets::load(const std::string& source) {
   }
   const std::string target = is_file ? fs::canonical(source).string() : source;
   if (const auto known = loaded_.find(target); known != loaded_.end()) return known->second;
-  std::vector<Subject> subjects = is_library(source) ? load_library(target) : load_python_(target);
+  if (!is_library(source)) python_.require(target);
+  if (announces_) complain("Importing " + target);
+  std::vector<Declared> subjects = is_library(source) ? load_library(target) : python_.load(target);
   std::set<std::string> names;
-  for (Subject& subject : subjects) {
+  for (auto& [subject, problem] : subjects) {
     subject.target = target;
-    if (names.insert(subject.name).second) continue;
-    throw UsageError(
-        fmt::format("{} has two subjects named {}; give one another name=", source, subject.name));
+    if (names.insert(subject.name).second || !problem.empty()) continue;
+    problem =
+        fmt::format("{} has two subjects named {}; give one another name=", source, subject.name);
   }
   return loaded_[target] = std::move(subjects);
 }
 
-std::vector<Subject> Targets::find(const std::string& target) {
-  if (std::vector<Subject> found = matching(built_ins_, target); !found.empty()) return found;
-  const std::size_t separator = target.find("::");
-  const std::vector<Subject>& all = load(target.substr(0, separator));
-  if (separator == std::string::npos) return all;
-  const std::string pattern = target.substr(separator + 2);
-  std::vector<Subject> found = matching(all, pattern);
-  if (found.empty()) {
-    throw UsageError(fmt::format("{} has no subject '{}'; it has [{}]", target.substr(0, separator),
-                                 pattern, fmt::join(names_of(all), ", ")));
-  }
-  return found;
+std::vector<Declared> Targets::find(const std::string& target) {
+  if (std::vector<Declared> found = built_ins_named(target); !found.empty()) return found;
+  const std::string source = source_of(target);
+  return source == target ? load(source) : find_in(source, target.substr(source.size() + 2));
 }
 
-std::vector<Subject> Targets::find_all(const std::vector<std::string>& targets) {
-  std::vector<Subject> all;
+std::vector<Declared> Targets::find_in(const std::string& source, const std::string& pattern) {
+  const std::vector<Declared>& all = load(source);
+  if (std::vector<Declared> found = matching(all, pattern); !found.empty()) return found;
+  std::vector<std::string> names;
+  names.reserve(all.size());
+  for (const Declared& each : all) names.push_back(each.subject.name);
+  throw UsageError(
+      fmt::format("{} has no subject '{}'; it has [{}]", source, pattern, fmt::join(names, ", ")));
+}
+
+std::vector<Declared> Targets::find_all(const std::vector<std::string>& targets,
+                                        std::vector<std::string>& refusals) {
+  std::vector<Declared> all;
   if (targets.empty()) {
     std::ranges::copy_if(built_ins_, std::back_inserter(all),
-                         [](const Subject& each) { return !each.planted; });
+                         [](const Declared& each) { return !each.subject.planted; });
   }
-  std::set<std::pair<std::string, std::string>> seen;
+  std::set<std::tuple<std::string, std::string, std::string>> seen;
   for (const std::string& target : targets) {
-    const std::vector<Subject> found = find(target);
+    const std::vector<Declared> found = find(target);
     if (found.empty()) {
-      fmt::print(stderr, "rankcheck: {} holds no subject; mark one with {}\n", target,
-                 is_library(target) ? "RANKCHECK_SUBJECT" : "@rankcheck.subject(...)");
+      refusals.push_back(
+          fmt::format("{} holds no subject; mark one with {}", target,
+                      is_library(target) ? "RANKCHECK_SUBJECT" : "@rankcheck.subject(...)"));
     }
-    for (const Subject& subject : found) {
-      if (seen.emplace(subject.target, subject.name).second) all.push_back(subject);
+    for (const Declared& each : found) {
+      if (seen.emplace(each.subject.target, each.subject.name, each.problem).second)
+        all.push_back(each);
     }
   }
+  // Then nothing is checked, and the exit status says that.
+  if (all.empty()) std::ranges::for_each(std::exchange(refusals, {}), complain);
   return all;
-}
-
-std::vector<Subject> Targets::find_for(const CaseFile& file, const std::string& asked) {
-  if (asked.empty() && file.subject.empty()) {
-    throw UsageError("it names no subject; say which to run with --target");
-  }
-  const std::string own = file.target.empty() ? file.subject : file.target + "::" + file.subject;
-  const std::vector<Subject> subjects = find(asked.empty() ? own : asked);
-  if (subjects.empty()) throw UsageError(fmt::format("{} holds no subject", asked));
-  const auto named = std::ranges::find(subjects, file.subject, &Subject::name);
-  return named == subjects.end() ? subjects : std::vector{*named};
 }
 
 }  // namespace rankcheck

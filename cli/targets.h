@@ -3,34 +3,43 @@
 #include <map>
 #include <string>
 #include <vector>
-
 #include "cli/main.h"
-#include "harness/store/case_file.h"
 
 namespace rankcheck {
 
 // Finds subjects by the targets that name them. Each file is loaded once.
 class Targets {
  public:
-  explicit Targets(PythonLoader load_python);
+  explicit Targets(PythonRuntime python);
 
   // Throws UsageError. Empty for a file that holds no subject.
-  std::vector<Subject> find(const std::string& target);
-  // Each subject once. With no target, the correct built-ins.
-  std::vector<Subject> find_all(const std::vector<std::string>& targets);
+  std::vector<Declared> find(const std::string& target);
 
-  // The subject that the file names, within the target `asked` if that is set; or all of the
-  // target's, if it names none of them.
-  std::vector<Subject> find_for(const CaseFile& file, const std::string& asked);
+  // Each subject once. With no target, the correct built-ins. A target that holds none is added to
+  // `refusals`, unless that is so of all.
+  std::vector<Declared> find_all(const std::vector<std::string>& targets,
+                                 std::vector<std::string>& refusals);
 
-  [[nodiscard]] const std::vector<Subject>& built_ins() const { return built_ins_; }
+  // Those of a file or a module that the pattern names. Throws UsageError if there are none.
+  std::vector<Declared> find_in(const std::string& source, const std::string& pattern);
+
+  [[nodiscard]] const std::vector<Declared>& built_ins() const { return built_ins_; }
+  [[nodiscard]] std::vector<Declared> built_ins_named(const std::string& pattern) const;
+  [[nodiscard]] bool needs_python(const std::string& target) const;
+
+  // From now on, each file is named on standard error before it is loaded.
+  void announce_loading() { announces_ = true; }
 
  private:
-  const std::vector<Subject>& load(const std::string& source);
+  const std::vector<Declared>& load(const std::string& source);
 
-  PythonLoader load_python_;
-  std::vector<Subject> built_ins_;
-  std::map<std::string, std::vector<Subject>> loaded_;
+  PythonRuntime python_;
+  bool announces_ = false;
+  std::vector<Declared> built_ins_;
+  std::map<std::string, std::vector<Declared>> loaded_;
 };
+
+// A target without its "::name".
+std::string source_of(const std::string& target);
 
 }  // namespace rankcheck

@@ -8,6 +8,8 @@ from torch import nn
 import rankcheck
 
 
-@rankcheck.subject("syncbn", uneven=True, empty=True, groups=True)
+# It does not claim empty ranks: in float16 an empty rank sends float16 where the others send float32.
+# In eval mode without running statistics it uses each rank's own batch, and that needs two rows.
+@rankcheck.subject("syncbn", uneven=True, groups=True, min_rows=2)
 def sync_batch_norm(channels, eps, momentum, affine, track_running_stats, group):
     return nn.SyncBatchNorm(channels, eps, momentum, affine, track_running_stats, group)

@@ -8,8 +8,8 @@
 #include <unordered_set>
 #include <utility>
 #include "fuzz/round.h"
-#include "harness/base/random.h"
 #include "harness/base/interrupt.h"
+#include "harness/base/random.h"
 #include "harness/runner/ledger.h"
 
 namespace rankcheck {
@@ -36,6 +36,7 @@ class SubjectCampaign {
         seeds_(
             Random(context.settings.seed).at(context.settings.shard.index).at(plan.subject.name)) {
     ledger_.result.campaign.emplace();
+    ledger_.result.tallies.searched = true;
   }
 
   [[nodiscard]] bool is_over() const {
@@ -68,7 +69,7 @@ class SubjectCampaign {
   }
 
   SubjectResult finish() {
-    ledger_.close(true);
+    ledger_.close(/*cut_short=*/!is_over());
     return ledger_.result;
   }
 
@@ -95,8 +96,9 @@ class SubjectCampaign {
           worker_bytes_ = std::max(worker_bytes_, round.worker_bytes);
           for (const Sample& sample : round.samples) {
             ++count;
-            if (!ends_all()) take(sample, job.request.contains("seed"));
+            if (!ends_all()) take(sample, is_search(job));
           }
+          if (!reply.death) ledger_.warn(reply.outcome.warnings);
           progress("", std::max(static_cast<double>(ledger_.result.cases) / settings.cases,
                                 settings.time ? context_.elapsed() / *settings.time : 0));
           return !ends_all();

@@ -12,10 +12,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A corpus may have come from a machine where the target lay elsewhere.
 bool is_for(const CaseFile& file, const Subject& subject) {
-  return file.subject == subject.name &&
-         fs::path(file.target).filename() == fs::path(subject.target).filename();
+  return file.is_for(subject.name, subject.target);
 }
 
 // False if the subject's inputs are no longer those of the file.
@@ -60,6 +58,9 @@ bool add_to_corpus(const fs::path& corpus, CaseFile file) {
     record.first_seen = std::min(record.first_seen, other.first_seen);
     if (!other.accepted.empty()) record.accepted = other.accepted;
     if (!other.fixed.empty()) record.fixed = other.fixed;
+    // An acceptance is for the fault as it was when it was accepted.
+    if (!other.accepted.empty() || record.covers.empty()) record.covers = other.covers;
+    if (!other.accepted.empty() || record.origin.empty()) record.origin = other.origin;
   }
   write_case_file(path, file);
   return is_new;

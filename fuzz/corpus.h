@@ -4,8 +4,8 @@
 #include <functional>
 #include <string>
 #include <vector>
-#include "harness/store/case_file.h"
 #include "harness/plan/plan.h"
+#include "harness/store/case_file.h"
 
 namespace rankcheck {
 

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 #include <vector>
-#include "harness/plan/plan.h"
 #include "harness/oracle/outcome.h"
+#include "harness/plan/plan.h"
 
 namespace rankcheck {
 

@@ -5,11 +5,11 @@
 #include <set>
 #include <utility>
 #include "fuzz/round.h"
-#include "harness/plan/completion.h"
+#include "harness/base/text.h"
 #include "harness/case/shape.h"
+#include "harness/plan/completion.h"
 #include "harness/runner/pool.h"
 #include "harness/search/cover.h"
-#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {

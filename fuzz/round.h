@@ -23,6 +23,9 @@ struct Round {
 Job round_of_cases(const std::vector<Case>& cases);
 Job round_of_search(std::uint64_t seed, Seconds duration, int most_cases);
 
+// Whether its cases are new, and not given.
+bool is_search(const Job& job);
+
 // If the worker died, it holds the case that killed it. Throws what rethrow_problem does.
 Round round_in(const Reply& reply);
 

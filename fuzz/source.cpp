@@ -8,8 +8,8 @@
 #include "fuzz/libfuzzer/driver.h"
 #include "fuzz/mutator.h"
 #include "harness/base/plugin.h"
-#include "harness/search/generator.h"
 #include "harness/record/serial.h"
+#include "harness/search/generator.h"
 
 namespace rankcheck {
 namespace {

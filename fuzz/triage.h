@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 #include "fuzz/corpus.h"
+#include "fuzz/reach.h"
 #include "harness/base/heartbeat.h"
 #include "harness/runner/pool.h"
 #include "harness/runner/progress.h"
@@ -35,34 +36,56 @@ class Triage {
   // Runs the findings of earlier campaigns, each of which is then known or fixed.
   void recall(const Refuse& refuse);
 
+  // An accepted fault hides nothing: a case that shows one is judged again behind it.
   void take(const Case& test_case, const Failure& failure);
 
   [[nodiscard]] bool has_new_finding() const;
-  [[nodiscard]] bool has_hang() const;
+  [[nodiscard]] bool has_hang() const { return has_hang_; }
 
  private:
-  // Failures with this signature, on cases with these traits, were traced to a finding.
+  using Names = std::set<std::string>;
+
+  struct Explained {
+    Finding finding;
+    std::vector<Case> cases;  // All that are known to show it.
+    Names behind;
+  };
+
+  // Failures like this one, on cases with these traits, were traced to a finding.
   struct Symptom {
-    std::string signature;
+    std::string fingerprint;
+    std::string origin;
     Case smallest;
     std::size_t finding = 0;
   };
 
-  [[nodiscard]] Job job_for(const Case& test_case) const;
-  std::optional<Finding> explain(const Case& test_case, bool shrink,
-                                 const std::optional<Failure>& seen = {});
-  [[nodiscard]] std::optional<std::size_t> find(const Finding& finding) const;
+  // What is kept beside each finding of the result.
+  struct Fault {
+    // On a tiny case one cause can look like another, so it may have had several.
+    std::set<std::string> signatures;
+    Reach reach;
+  };
+
+  [[nodiscard]] Job job_for(const Case& test_case, const Names& behind) const;
+  std::optional<Explained> explain(const Case& test_case, const Names& behind, bool shrink,
+                                   const std::optional<Failure>& seen = {});
+  Reach reach_of(const Explained& explained);
+  [[nodiscard]] bool can_be(std::size_t finding, const Names& behind) const;
+  [[nodiscard]] std::optional<std::size_t> find(const Explained& explained) const;
   bool recall_one(CorpusFile& file);
-  void add_new(Finding finding, Seconds found_after);
+  void add_known(const Explained& explained, CorpusFile& file);
+  void add_new(Explained explained, Seconds found_after);
+  std::optional<std::size_t> trace(const Case& test_case, const Failure& failure,
+                                   const Names& behind);
+  void look_behind(const Case& test_case, std::size_t accepted);
 
   const Plan& plan_;
   const CampaignContext& context_;
   Pool& pool_;
   SubjectResult& result_;
   std::vector<Symptom> symptoms_;
-  // For each finding, the signatures that it has had. On a tiny case one cause can look like
-  // another.
-  std::vector<std::set<std::string>> signatures_;
+  std::vector<Fault> faults_;
+  bool has_hang_ = false;
 };
 
 }  // namespace rankcheck

@@ -7,12 +7,11 @@ namespace {
 Judgement judge(Trial& trial, bool /*thorough*/) {
   const std::optional<Failure>& failure = trial.subject().failure;
   if (!failure) return {};
-  if (failure->property != "collectives") return {.applies = false};
+  if (failure->property != kCollectives) return {.applies = false};
   return {.failure = failure};
 }
 
-const bool kRegistered =
-    register_property({.name = "collectives", .order = 20, .about_the_run = true, .judge = judge});
+const bool kRegistered = register_property({.name = "collectives", .order = 20, .judge = judge});
 
 }  // namespace
 }  // namespace rankcheck

@@ -6,11 +6,10 @@ namespace {
 // No rank raises. A crash or a hang is seen from outside, by the supervisor.
 Judgement judge(Trial& trial, bool /*thorough*/) {
   const std::optional<Failure>& failure = trial.subject().failure;
-  return {.failure = failure && failure->property == "completes" ? failure : std::nullopt};
+  return {.failure = failure && failure->property == kCompletes ? failure : std::nullopt};
 }
 
-const bool kRegistered =
-    register_property({.name = "completes", .order = 10, .about_the_run = true, .judge = judge});
+const bool kRegistered = register_property({.name = "completes", .order = 10, .judge = judge});
 
 }  // namespace
 }  // namespace rankcheck

@@ -2,24 +2,23 @@
 
 #include <algorithm>
 
+#include "harness/base/text.h"
 #include "harness/case/edit.h"
+#include "harness/case/precision.h"
 #include "harness/oracle/property.h"
+#include "properties/descent.h"
 #include "properties/slope.h"
 
 namespace rankcheck {
 namespace {
 
 Failure failure_of(const std::string& input, const Slope& slope) {
-  return {.tensor = input,
-          .message = fmt::format(
-              "The gradient{} is not the derivative of the loss: along one "
-              "direction it predicts a slope of {:.4g}, and the loss has {:.4g}.",
-              input.empty() ? "" : " of " + input, slope.predicted + 0.0, slope.measured)};
+  return {.evidence = WrongSlope{.predicted = slope.predicted, .measured = slope.measured},
+          .tensor = input};
 }
 
-Judgement measure(Trial& trial) {
+Judgement measure(Trial& trial, const std::vector<std::string>& inputs) {
   Judgement judgement{.applies = false};
-  const std::vector<std::string> inputs = differentiable_inputs(trial);
   if (inputs.empty()) return judgement;
   const SlopeMeter meter(trial);
   const auto fails_along = [&](const std::string& input, const NamedArrays& direction) {
@@ -33,7 +32,8 @@ Judgement measure(Trial& trial) {
   for (const std::string& input : inputs) {
     if (fails_along(input, random_direction(trial, input, random.at(input)))) return judgement;
   }
-  if (!fails_along("", gradient_direction(trial))) return judgement;
+  const bool takes_all = inputs == differentiable_inputs(trial);
+  if (takes_all && !fails_along("", gradient_direction(trial))) return judgement;
   for (const std::string& input : inputs) {
     const std::optional<Slope> slope = meter.along(gradient_direction(trial, input));
     if (slope && !slope->agrees()) return {.failure = failure_of(input, *slope)};
@@ -41,35 +41,40 @@ Judgement measure(Trial& trial) {
   return judgement;
 }
 
-Judgement measure_with_whole_tolerance(Trial& trial) {
-  Judgement first = measure(trial);
+Judgement measure_with_whole_tolerance(Trial& trial, const std::vector<std::string>& inputs) {
+  Judgement first = measure(trial, inputs);
   if (!first.failure) return first;
   trial.settle();
-  return measure(trial);
+  return measure(trial, inputs);
 }
 
 // The subject's gradient predicts how the reference's loss changes. No reference gradient is used,
 // so this is what catches a wrong backward in a subject that is its own reference.
 Judgement judge(Trial& trial, bool thorough) {
-  const Case& test_case = trial.test_case;
   const bool has_trusted_gradient = trial.plan.reference_kind == Plan::Reference::family;
-  if (test_case.dtype > Dtype::float32 || test_case.autocast ||
-      (has_trusted_gradient && !thorough)) {
+  if ((has_trusted_gradient && !thorough) || trial.plan.has_known_wrong_value) {
     return {.applies = false};
   }
-  Judgement judgement = measure_with_whole_tolerance(trial);
-  if (!judgement.failure) return judgement;
-  // At an exact tie two kinks can cancel, and autograd's choice there is no fault.
-  Case generic = test_case;
-  set_gaussian_values(generic);
-  if (generic == test_case) return judgement;
-  Trial confirmation(trial.plan, generic, trial.effort, trial.subject_options);
-  const bool confirmed = !confirmation.discarded_because() && !confirmation.subject().failure &&
-                         measure_with_whole_tolerance(confirmation).failure;
-  return confirmed ? judgement : Judgement{.applies = false};
+  return judge_slopes(trial, differentiable_inputs(trial));
 }
 
 const bool kRegistered = register_property({.name = "descent", .order = 60, .judge = judge});
 
 }  // namespace
+
+Judgement judge_slopes(Trial& trial, const std::vector<std::string>& inputs) {
+  // A 16-bit gradient is coarser than any fault that its slope could show.
+  if (is_half(computing_dtype(trial.test_case))) return {.applies = false};
+  Judgement judgement = measure_with_whole_tolerance(trial, inputs);
+  if (!judgement.failure) return judgement;
+
+  // At an exact tie two kinks can cancel, and autograd's choice there is no fault.
+  Case generic = trial.test_case;
+  set_gaussian_values(generic);
+  if (generic == trial.test_case) return judgement;
+  Trial confirmation(trial.plan, generic, trial.effort, trial.subject_options);
+  const bool confirmed = !confirmation.discarded_because() && !confirmation.subject().failure &&
+                         measure_with_whole_tolerance(confirmation, inputs).failure;
+  return confirmed ? judgement : Judgement{.applies = false};
+}
 }  // namespace rankcheck

@@ -12,13 +12,7 @@ std::optional<Failure> find_changed_input(Trial& trial) {
     for (int step = 0; step < std::ssize(steps); ++step) {
       for (const std::string& input : steps[step].changed_inputs) {
         if (trial.plan.skips(input)) continue;
-        return Failure{
-            .tensor = input,
-            .message = fmt::format(
-                "It overwrites its input {} on rank {}, which its caller may still need. Work on "
-                "a clone, or if that is intended, declare skip=[\"determinism\"].",
-                input, rank),
-            .step = step};
+        return Failure{.evidence = InputOverwritten{.rank = rank}, .tensor = input, .step = step};
       }
     }
   }
@@ -31,9 +25,7 @@ Judgement judge(Trial& trial, bool thorough) {
   if (!thorough || trial.test_case.world_size() == 1) return {};
   const auto difference = differs_on_rerun(trial, trial.test_case.schedule + 1);
   if (!difference) return {};
-  return {.failure =
-              Failure{.message = fmt::format("Two orders in which the ranks may run differ in {}.",
-                                             *difference)}};
+  return {.failure = Failure{.evidence = *difference}};
 }
 
 const bool kRegistered = register_property({.name = "determinism", .order = 80, .judge = judge});

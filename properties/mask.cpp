@@ -12,9 +12,8 @@ Judgement judge(Trial& trial, bool thorough) {
   if (!basis) return exposed;
   Trial on_basis(trial.plan, *basis, trial.effort, trial.subject_options);
   if (!wrong_pair_map(on_basis)) return {};
-  return {.failure = Failure{.tensor = "pair map",
-                             .message = "Some pairs of rows attract, repel or are ignored where "
-                                        "the reference's do not, or with another strength.",
+  return {.failure = Failure{.evidence = WrongPairs(),
+                             .tensor = "pair map",
                              .step = static_cast<int>(basis->steps.size()) - 1}};
 }
 

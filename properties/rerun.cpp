@@ -12,23 +12,24 @@ double difference_between_runs(const Array& first, const Array& second) {
 
 }  // namespace
 
-std::optional<std::string> differs_on_rerun(Trial& trial, std::uint32_t schedule,
-                                            bool other_random_state) {
+std::optional<RunsDiffer> differs_on_rerun(Trial& trial, std::uint32_t schedule,
+                                           bool other_random_state) {
   RunOptions options = trial.subject_options;
   options.other_random_state = other_random_state;
   Case rescheduled = trial.test_case;
   rescheduled.schedule = schedule;
   const Run run = run_subject(trial.plan, rescheduled, trial.batch, options);
-  if (run.failure) return "whether it completes";
+  if (run.failure) return RunsDiffer{.in_completing = true};
   const Quantities again = trial.reduce(run);
   const std::vector<Quantity>& first = trial.got().all;
-  if (again.all.size() != first.size()) return "which tensors it returns";
+  if (again.all.size() != first.size()) return RunsDiffer();
   for (std::size_t i = 0; i < first.size(); ++i) {
     const Quantity* expected = trial.reference().quantities().find(first[i].key);
     const double difference = difference_between_runs(first[i].value, again.all[i].value);
     if (expected == nullptr || difference == 0) continue;
     trial.settle();
-    if (difference > 2 * trial.tolerance().of(*expected)) return describe(first[i].key);
+    // Each of the two runs may be a whole tolerance off, in opposite directions.
+    if (difference > 2 * trial.tolerance().of(*expected)) return RunsDiffer{.tensor = first[i].key};
   }
   return std::nullopt;
 }

@@ -9,7 +9,7 @@ namespace rankcheck {
 
 // Runs the subject once more, and names a tensor that then differs by more than rounding.
 // `schedule` replaces the case's.
-std::optional<std::string> differs_on_rerun(Trial& trial, std::uint32_t schedule,
-                                            bool other_random_state = false);
+std::optional<RunsDiffer> differs_on_rerun(Trial& trial, std::uint32_t schedule,
+                                           bool other_random_state = false);
 
 }  // namespace rankcheck

@@ -4,19 +4,24 @@
 #include <cmath>
 #include <limits>
 
-#include "harness/contract/contract.h"
-#include "harness/case/precision.h"
 #include "harness/base/text.h"
+#include "harness/case/precision.h"
+#include "harness/contract/contract.h"
 
 namespace rankcheck {
 namespace {
 
+// Below the square root of float64's roundoff, a difference is mostly rounding. Above the longest
+// step, the curvature of a loss at a logit scale of 100 would reach kAgreement.
 constexpr double kShortestStep = 0x1p-26;
 constexpr double kLongestStep = 0x1p-12;
+// The loss should move by this many times its own rounding.
 constexpr double kStepOverRounding = 256;
+// Differences that disagree among themselves by more than this share have crossed a kink.
 constexpr double kSmooth = 0.01;
 // Kernels and custom backward passes may approximate a derivative, or leave an eps out of it.
 constexpr double kAgreement = 1e-4;
+// Their disagreement is one sample of their error.
 constexpr double kRoughnessMargin = 4;
 
 std::string input_of(const Plan& plan, const std::string& tensor) {
@@ -47,21 +52,28 @@ NamedArrays normalised(NamedArrays direction, double least_length) {
   return direction;
 }
 
-// Every op in float64, since a cast to float32 would drown the differences.
+// Every op in float64, since a cast to float32 would drown the differences. Where the
+// subject's loss is known to be another than the reference's, that is the one to follow.
 double reference_loss(Trial& trial, const Batch& batch, const std::optional<Noise>& noise = {}) {
   Case first_step = trial.test_case;
   first_step.steps.resize(1);
-  const Run run = run_reference(
-      trial.plan, first_step, batch,
-      {.forward_only = true, .widen = true, .noise = noise, .draws_of = &trial.reference().run()});
+  const bool own = trial.plan.has_known_wrong_value;
+  const Run run =
+      (own ? run_subject : run_reference)(trial.plan, first_step, batch,
+                                          {.forward_only = true,
+                                           .widen = true,
+                                           .noise = noise,
+                                           .draws_of = own ? nullptr : &trial.reference().run(),
+                                           .reading = trial.subject_options.reading});
   if (run.failure) return std::nan("");
   double total = 0;
-  for (const RankRecord& group : run.ranks) total += loss_of(group.steps.front());
-  return total / (rank_divisor(trial.plan, first_step, true) *
-                  intended_factor(trial.plan, first_step, true, kLoss, 0));
+  for (const RankRecord& rank : run.ranks) total += loss_of(rank.steps.front());
+  const Contract contract(trial.plan, first_step, own ? Side::subject : Side::reference);
+  return total / contract.term_rule(kLoss, 0).divisor;
 }
 
 double rounding_of_loss(Trial& trial, double loss) {
+  // As for float64's tolerance.
   constexpr double kAmplitude = 256;
   constexpr double kMargin = 128;
   const Noise noise{.amplitude = kAmplitude, .seed = trial.test_case.seed};

@@ -47,6 +47,10 @@ std::shared_ptr<Model> make_tower(const Rank& rank) {
   return std::make_shared<Tower>(rank);
 }
 
+std::string first_tower_if_tied(const Case& test_case) {
+  return std::get<bool>(test_case.options.at("tied")) ? "query_tower" : "";
+}
+
 // The whole batch in one pass, which is what GradCache stands in for.
 at::Tensor full_batch_step(const Rank& batch) {
   const at::Tensor queries =
@@ -61,20 +65,23 @@ at::Tensor full_batch_step(const Rank& batch) {
 
 const bool kRegistered = register_family({
     .name = "gradcache",
-    .signature =
-        {.inputs =
-             {module("query_tower"),
-              {.name = "document_tower", .kind = Input::Kind::module, .tied_to = "query_tower"},
-              {.name = "queries", .dims = {"features"}, .numbered = true},
-              {.name = "documents", .dims = {"k", "features"}, .folded = true, .numbered = true},
-              logit_scale(),
-              choice("chunk", whole_between(1, 5))},
-         .backward = true,
-         // A unit embedding of one element has no gradient.
-         .dims = {{"k", whole_between(1, 4)},
-                  {"features", whole_between(1, 16)},
-                  {"d", whole_between(2, 16)}},
-         .options = {{"dropout", one_of({0.0, 0.25})}, {"tied", one_of({false, true})}}},
+    .signature = {.inputs = {module("query_tower"),
+                             {.name = "document_tower",
+                              .kind = Input::Kind::module,
+                              .form = {.same_as = first_tower_if_tied}},
+                             {.name = "queries", .dims = {"features"}, .form = numbered_rows()},
+                             {.name = "documents",
+                              .dims = {"k", "features"},
+                              .form = numbered_rows({.merges_first_dim = true})},
+                             logit_scale(),
+                             choice("chunk", whole_between(1, 5))},
+                  .backward = true,
+                  // A unit embedding of one element has no gradient.
+                  .dims = {{"k", whole_between(1, 4)},
+                           {"features", whole_between(1, 16)},
+                           {"d", whole_between(2, 16)}},
+                  .options = {{"dropout", one_of({0.0, 0.25})}, {"tied", one_of({false, true})}},
+                  .micro_batch_option = "chunk"},
     .models = {{"query_tower", make_tower}, {"document_tower", make_tower}},
     .reference = stateless(full_batch_step),
 });

@@ -11,13 +11,15 @@ at::Tensor infonce(const Rank& batch) {
 
 const bool kRegistered = register_family({
     .name = "infonce",
-    .signature =
-        {.inputs =
-             {embeddings("queries"),
-              {.name = "documents", .dims = {"k", "d"}, .unit = true, .grad = true, .folded = true},
-              logit_scale()},
-         .dims = {{"k", whole_between(1, 4)}},
-         .contrastive = true},
+    .signature = {.inputs = {embeddings("queries"),
+                             {.name = "documents",
+                              .dims = {"k", "d"},
+                              .unit = true,
+                              .grad = true,
+                              .form = {.merges_first_dim = true}},
+                             logit_scale()},
+                  .dims = {{"k", whole_between(1, 4)}},
+                  .contrastive = true},
     .reference = stateless(infonce),
 });
 

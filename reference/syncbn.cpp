@@ -20,6 +20,16 @@ void expose_statistics(const at::Tensor& x, const at::Tensor& output) {
   });
 }
 
+// In eval mode without running statistics, some layers use the group's batch. Others, PyTorch's own
+// among them, use each rank's.
+constexpr int kEachRanksOwnBatch = 1;
+
+int readings_of(const Case& test_case) {
+  const bool evaluates_on_batch = std::ranges::any_of(test_case.steps, &Step::eval) &&
+                                  !std::get<bool>(test_case.options.at("track_running_stats"));
+  return evaluates_on_batch && test_case.ranks_per_group() > 1 ? 2 : 1;
+}
+
 // Its state starts at random: ones and zeros would hide a weight or a buffer that is never used.
 class BatchNorm final : public Instance {
  public:
@@ -44,9 +54,17 @@ class BatchNorm final : public Instance {
   NamedTensors step(const Rank& batch) override {
     const at::Tensor& x = batch.tensor("x");
     const bool uses_batch = batch.training || !running_mean_.defined();
-    const at::Tensor output =
-        at::batch_norm(x, weight_, bias_, running_mean_, running_var_, uses_batch,
-                       batch.number("momentum"), batch.number("eps"), /*cudnn_enabled=*/false);
+    const auto normalised = [&](const at::Tensor& rows) {
+      return at::batch_norm(rows, weight_, bias_, running_mean_, running_var_, uses_batch,
+                            batch.number("momentum"), batch.number("eps"), /*cudnn_enabled=*/false);
+    };
+    if (batch.reading == kEachRanksOwnBatch && !batch.training) {
+      const std::vector<std::int64_t> rows(batch.shards.begin(), batch.shards.end());
+      std::vector<at::Tensor> pieces = x.split_with_sizes(rows);
+      std::ranges::transform(pieces, pieces.begin(), normalised);
+      return as_terms(at::cat(pieces));
+    }
+    const at::Tensor output = normalised(x);
     if (uses_batch) expose_statistics(x, output);
     return as_terms(output);
   }
@@ -84,7 +102,7 @@ const bool kRegistered = register_family({
     .signature = {.inputs = {{.name = "x",
                               .dims = {"channels", "height", "width", "depth"},
                               .grad = true,
-                              .ndim_option = "ndim"}},
+                              .form = axes_by_option("ndim")}},
                   .output = Signature::Output::own_rows,
                   // The height takes a few cases past the 65,504 that float16 can count.
                   .dims = {{"height", whole_between(1, 131072)},
@@ -99,7 +117,9 @@ const bool kRegistered = register_family({
                   .layer_arguments = {"channels", "eps", "momentum", "affine",
                                       "track_running_stats", "group"},
                   .ignored_buffers = {"num_batches_tracked"},
-                  .admits = has_enough_values},
+                  .admits = has_enough_values,
+                  .takes_subgroups = true,
+                  .readings = readings_of},
     .reference = stateful<BatchNorm>(),
 });
 

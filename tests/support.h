@@ -7,9 +7,9 @@
 #include <string>
 #include <utility>
 
+#include "harness/case/shape.h"
 #include "harness/plan/completion.h"
 #include "harness/plan/plan.h"
-#include "harness/case/shape.h"
 
 namespace rankcheck {
 

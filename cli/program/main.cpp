@@ -39,8 +39,6 @@ namespace {
 
 int main(int count, char** words) {
   const std::span<char*> arguments = std::span(words, count).subspan(1);
-  const auto load = [&](const std::string& target) -> std::vector<rankcheck::Subject> {
-    hand_over_to_python(arguments, target);
-  };
-  return rankcheck::run_command_line({arguments.begin(), arguments.end()}, {.load = load});
+  const auto require = [&](const std::string& needer) { hand_over_to_python(arguments, needer); };
+  return rankcheck::run_command_line({arguments.begin(), arguments.end()}, {.require = require});
 }

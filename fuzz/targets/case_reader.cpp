@@ -6,10 +6,10 @@
 
 #include <cstdlib>
 
-#include "harness/plan/completion.h"
-#include "harness/store/case_file.h"
 #include "harness/case/shape.h"
 #include "harness/case/values.h"
+#include "harness/plan/completion.h"
+#include "harness/store/case_file.h"
 
 namespace rankcheck {
 namespace {

@@ -10,6 +10,7 @@
 
 #include "harness/calls/group.h"
 #include "harness/calls/rank_context.h"
+#include "harness/report/words/failures.h"
 
 namespace rankcheck {
 namespace {
@@ -96,11 +97,11 @@ std::string failure_of(const std::vector<Move>& moves, int ranks, int schedule, 
     try {
       play(moves, rank, ranks);
     } catch (const std::exception&) {
-      simulator.fail({.cause = "exception"});
+      simulator.fail(incomplete_run(Raised()));
     }
   });
   const std::optional<Failure>& failure = simulator.failure();
-  return failure ? failure->cause + failure->message + failure->detail : "";
+  return failure ? describe(*failure) + detail_of(*failure) : "";
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 #include <string_view>
 #include <utility>
 #include "harness/base/random.h"
-#include "harness/sites/site.h"
 #include "harness/calls/instrument.h"
 #include "harness/calls/rank_context.h"
+#include "harness/sites/site.h"
 
 namespace rankcheck {
 namespace {
@@ -25,7 +25,7 @@ class RankTracer final : public RankInstrument {
   void on_op(TappedOp& op) override {
     RankHost* host = RankContext::current().host;
     const std::uint64_t place = Random(host != nullptr ? host->code_point() : 0)
-                                    .at(std::hash<std::string_view>()(name_of(op)))
+                                    .at(std::hash<std::string_view>()(op.name()))
                                     .at(in_backward() ? 1 : 0)
                                     .next();
     places_.insert(place);

@@ -24,7 +24,7 @@ bool move_all(int socket, std::span<std::byte> bytes, const Transfer& transfer) 
 
 }  // namespace
 
-bool send_message(int socket, const Json& message) {
+bool send_json(int socket, const Json& message) {
   std::vector<std::uint8_t> bytes(sizeof(std::size_t));
   Json::to_cbor(message, bytes);
   const std::size_t size = bytes.size() - sizeof(size);
@@ -32,7 +32,7 @@ bool send_message(int socket, const Json& message) {
   return move_all(socket, std::as_writable_bytes(std::span(bytes)), ::send);
 }
 
-std::optional<Json> receive_message(int socket) {
+std::optional<Json> receive_json(int socket) {
   std::size_t size = 0;
   if (!move_all(socket, std::as_writable_bytes(std::span(&size, 1)), ::recv)) return std::nullopt;
   std::vector<std::uint8_t> body(size);

@@ -12,6 +12,8 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <fstream>
+#include <map>
 #include <system_error>
 
 namespace rankcheck {
@@ -73,11 +75,20 @@ pid_t start_child(const std::function<void()>& body, int output,
   _exit(0);
 }
 
-int end_child(pid_t child) {
+Exit end_child(pid_t child) {
   int status = 0;
+  rusage usage{};
   kill(-child, SIGKILL);
-  TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-  return status;
+  TEMP_FAILURE_RETRY(wait4(child, &status, 0, &usage));
+  return {.status = status, .peak_bytes = usage.ru_maxrss << 10};
+}
+
+MachineMemory machine_memory() {
+  std::map<std::string, std::int64_t> kilobytes;
+  std::ifstream lines("/proc/meminfo");
+  for (std::string name, rest; lines >> name >> kilobytes[name];) std::getline(lines, rest);
+  const std::int64_t total = kilobytes["MemTotal:"];
+  return {.used_bytes = (total - kilobytes["MemAvailable:"]) << 10, .total_bytes = total << 10};
 }
 
 void prepare_to_run_cases() {

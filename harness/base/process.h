@@ -42,8 +42,20 @@ class CapturedOutput {
 pid_t start_child(const std::function<void()>& body, int output,
                   const std::function<int()>& fork_runtime = {});
 
-// Kills the child and all that it has started, and returns its wait status.
-int end_child(pid_t child);
+struct Exit {
+  int status = 0;  // As wait gives it.
+  std::int64_t peak_bytes = 0;
+};
+
+// Kills the child and all that it has started.
+Exit end_child(pid_t child);
+
+struct MachineMemory {
+  std::int64_t used_bytes = 0;
+  std::int64_t total_bytes = 0;
+};
+
+MachineMemory machine_memory();
 
 // For a process that runs cases, however it was started.
 void prepare_to_run_cases();

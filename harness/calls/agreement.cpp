@@ -69,24 +69,19 @@ bool is_misread(const Call& receiver, const Transfer& transfer, const at::Tensor
   }
 }
 
-std::optional<Violation> check_transfer(Meeting meeting, const Transfer& transfer) {
+std::optional<Evidence> check_transfer(Meeting meeting, const Transfer& transfer) {
   const Call& sender = *meeting[transfer.sender];
   const Call& receiver = *meeting[transfer.receiver];
   const at::Tensor& sent = sender.inputs[transfer.input];
   const at::Tensor& received = receiver.outputs[transfer.output];
-  const auto account = [&] {
-    return fmt::format("In {}, rank {} sends {}, and rank {} receives it into {}.",
-                       name_of(receiver.operation), world_rank(sender), describe(sent),
-                       world_rank(receiver), describe(received));
-  };
-  if (sent.scalar_type() != received.scalar_type() || !shapes_fit(sent, received)) {
-    return Violation{.cause = "mismatch", .message = account()};
-  }
-  if (!is_misread(receiver, transfer, sent, received)) return std::nullopt;
-  return Violation{.cause = "layout",
-                   .message = account() +
-                              "\nA real backend moves the bytes as they lie, and silently gives "
-                              "wrong numbers. Make both buffers contiguous."};
+  const bool fits = sent.scalar_type() == received.scalar_type() && shapes_fit(sent, received);
+  if (fits && !is_misread(receiver, transfer, sent, received)) return std::nullopt;
+  return BuffersDiffer{.operation = receiver.operation,
+                       .sender = world_rank(sender),
+                       .receiver = world_rank(receiver),
+                       .sent = summary_of(sent),
+                       .received = summary_of(received),
+                       .in_strides_alone = fits};
 }
 
 bool same_shapes(const std::vector<at::Tensor>& tensors, const at::Tensor& model) {
@@ -143,32 +138,24 @@ std::string_view refusal(const Call& call) {
 
 }  // namespace
 
-std::optional<Violation> compare_calls(const Call& a, const Call& b) {
-  if (a.step != b.step || a.after_step != b.after_step) {
-    return Violation{
-        .cause = "deadlock",
-        .message = fmt::format("Ranks {} and {} make different numbers of calls in one step, so on "
-                               "a real backend they would hang or mix up their data.",
-                               world_rank(a), world_rank(b))};
+std::optional<Evidence> compare_calls(const Call& a, const Call& b) {
+  using In = CallsDiffer::In;
+  const auto differ = [&](In difference) {
+    return CallsDiffer{
+        .rank = world_rank(a), .other_rank = world_rank(b), .difference = difference};
+  };
+  if (a.step != b.step || a.origin.by_training_loop != b.origin.by_training_loop) {
+    return differ(In::steps);
   }
-  std::string_view difference;
-  if (a.group->members != b.group->members) {
-    difference = "groups; every rank must call new_group for every group, in the same order";
-  } else if (a.operation != b.operation) {
-    difference = "operations";
-  } else if (is_rooted(a.operation) && a.peer != b.peer) {
-    difference = "roots";
-  } else if (is_reduction(a.operation) && a.reduce_op.op_ != b.reduce_op.op_) {
-    difference = "reductions";
-  } else {
-    return std::nullopt;
-  }
-  return Violation{.cause = "mismatch",
-                   .message = fmt::format("Ranks {} and {} meet in calls with different {}.",
-                                          world_rank(a), world_rank(b), difference)};
+  if (a.group->members != b.group->members) return differ(In::groups);
+  if (a.operation != b.operation) return differ(In::operations);
+  if (is_rooted(a.operation) && a.peer != b.peer) return differ(In::roots);
+  if (is_reduction(a.operation) && a.reduce_op.op_ != b.reduce_op.op_)
+    return differ(In::reductions);
+  return std::nullopt;
 }
 
-std::optional<Violation> check_meeting(Meeting meeting, std::set<std::string>& warnings) {
+std::optional<Evidence> check_meeting(Meeting meeting, std::vector<CallWarning>& warnings) {
   if (meeting.front()->operation != Operation::send) {
     for (const Call* call : meeting) {
       if (auto violation = compare_calls(*meeting.front(), *call)) return violation;
@@ -181,7 +168,7 @@ std::optional<Violation> check_meeting(Meeting meeting, std::set<std::string>& w
   }
   for (const Call* call : meeting) {
     if (const std::string_view reason = refusal(*call); !reason.empty()) {
-      warnings.insert(warning_about(*call, reason));
+      add_warning(warnings, warning_about(*call, reason));
     }
   }
   return std::nullopt;

@@ -5,20 +5,16 @@
 #include <string>
 
 #include "harness/calls/transfers.h"
+#include "harness/record/failure.h"
 
 // The rules that calls must keep to be right on every real backend. See docs/backends.md.
 namespace rankcheck {
 
-struct Violation {
-  std::string cause;  // "mismatch", "deadlock" or "layout".
-  std::string message;
-};
-
 // Whether two members' calls can be the same collective, whatever their buffers.
-std::optional<Violation> compare_calls(const Call& a, const Call& b);
+std::optional<Evidence> compare_calls(const Call& a, const Call& b);
 
 // Checks a complete meeting. What a real backend would hang on or silently misread is a violation;
 // what one would reject aloud is added to `warnings`.
-std::optional<Violation> check_meeting(Meeting meeting, std::set<std::string>& warnings);
+std::optional<Evidence> check_meeting(Meeting meeting, std::vector<CallWarning>& warnings);
 
 }  // namespace rankcheck

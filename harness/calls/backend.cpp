@@ -9,9 +9,9 @@
 #include <optional>
 #include <utility>
 
-#include "harness/tensors/buffers.h"
 #include "harness/calls/group.h"
 #include "harness/calls/rank_context.h"
+#include "harness/tensors/buffers.h"
 #include "harness/tensors/tensors.h"
 #include "rankcheck/errors.h"
 
@@ -55,18 +55,17 @@ class RequestWork final : public c10d::Work {
   Tensors results_;
 };
 
-std::string current_location(RankContext& context) {
-  if (!context.harness_activity.empty()) return "in " + context.harness_activity;
-  std::string location;
+CallOrigin current_origin(RankContext& context) {
+  if (context.in_training_loop) return {.by_training_loop = true};
+  CallOrigin origin;
   if (const CallSite* site = CallSite::innermost()) {
-    location = fmt::format("at {}:{}",
-                           std::filesystem::path(site->location().file_name()).filename().string(),
-                           site->location().line());
+    origin.place = {.file = site->location().file_name(),
+                    .line = static_cast<int>(site->location().line())};
   } else if (context.host != nullptr) {
-    location = context.host->location();
+    origin = context.host->origin();
   }
-  if (!in_backward()) return location;
-  return location.empty() ? "in backward" : location + ", in backward";
+  origin.in_backward = in_backward();
+  return origin;
 }
 
 template <typename Element>
@@ -283,9 +282,8 @@ class RoutedBackend final : public c10d::Backend {
     call.group_rank = current_rank_in(*call.group);
     TORCH_CHECK(call.group_rank >= 0, "rank ", context.rank, " is not a member of this group");
     call.step = context.step;
-    call.location = current_location(context);
-    call.after_step = !context.harness_activity.empty();
-    if (!call.after_step) ++context.calls;
+    call.origin = current_origin(context);
+    if (!context.in_training_loop) ++context.calls;
     const std::shared_ptr<Request> request =
         context.instrument != nullptr ? context.instrument->post(std::move(call), context.transport)
                                       : context.transport.post(std::move(call));

@@ -7,25 +7,9 @@
 #include <memory>
 #include <string>
 #include <vector>
+#include "harness/record/call_summary.h"
 
 namespace rankcheck {
-
-enum class Operation : std::uint8_t {
-  all_reduce,
-  broadcast,
-  reduce,
-  all_gather,
-  all_gather_into_tensor,
-  gather,
-  scatter,
-  reduce_scatter,
-  reduce_scatter_tensor,
-  all_to_all,
-  all_to_all_single,
-  barrier,
-  send,
-  recv,
-};
 
 inline constexpr int kAnySource = -1;
 
@@ -52,21 +36,12 @@ struct Call {
   int group_rank = 0;
   int id = 0;  // Among the calls of a real rank in one run.
   int step = 0;
-  bool after_step = false;  // Made by the training loop, once the subject has returned.
-  std::string location;
+  CallOrigin origin;
 };
 
-std::string name_of(Operation operation);
-bool is_rooted(Operation operation);
-bool is_reduction(Operation operation);
-
-// "[2, 3] float32"
-std::string describe(const at::Tensor& buffer);
-// "all_gather([2, 3] float32) at loss.py:12"
-std::string describe(const Call& call);
-
-// "<problem>: all_gather at loss.py:12"
-std::string warning_about(const Call& call, std::string_view problem);
+BufferSummary summary_of(const at::Tensor& buffer);
+CallSummary summary_of(const Call& call);
+CallWarning warning_about(const Call& call, std::string_view problem);
 
 // A call that has been made, and whose results may not have arrived.
 class Request {

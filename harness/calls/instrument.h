@@ -3,13 +3,13 @@
 #include <memory>
 #include <utility>
 
-#include "harness/taps/tap.h"
 #include "harness/calls/call.h"
+#include "harness/taps/tap.h"
 
 namespace rankcheck {
 
 // What a rank takes itself to be.
-enum class Identity : std::uint8_t { truth, rank_zero, alone };
+enum class Identity : std::uint8_t { actual, rank_zero, alone };
 
 // Watches or changes what a subject does on one rank. It sees ops as the subject calls them, above
 // autograd. A call is posted from within the on_op of its own op.

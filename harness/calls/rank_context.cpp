@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include <ATen/Context.h>
 #include <torch/csrc/autograd/graph_task.h>
 #include "harness/base/text.h"
 #include "harness/tensors/tensors.h"
@@ -54,6 +55,15 @@ RankContext& RankContext::current() {
     throw UsageError("this call works only inside a running subject, on the rank's own thread");
   }
   return *current_context;
+}
+
+NodePlace RankContext::announced_node() const {
+  if (device.is_cpu()) return node;
+  return node_for_gpu(node, device.index(), static_cast<int>(at::getNumGPUs()));
+}
+
+NodePlace node_for_gpu(NodePlace actual, int gpu, int gpus) {
+  return {.rank = gpu, .size = std::max(gpu + 1, std::min(actual.size, gpus))};
 }
 
 const at::Tensor& Rank::tensor(const std::string& name) const {

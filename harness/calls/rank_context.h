@@ -10,8 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "harness/calls/instrument.h"
 #include "harness/calls/call.h"
+#include "harness/calls/instrument.h"
+#include "harness/record/failure.h"
 #include "rankcheck/source_place.h"
 
 namespace rankcheck {
@@ -23,8 +24,8 @@ class RankHost {
   virtual void seed(std::uint32_t value) = 0;
   // Calls `wait`, during which other ranks run.
   virtual void while_others_run(const std::function<void()>& wait) = 0;
-  // "at loss.py:12", or empty if the user's code is not on the stack.
-  virtual std::string location() = 0;
+  // Without places, if the user's code is not on the stack.
+  virtual CallOrigin origin() = 0;
 
   // The innermost instruction of the subject's own code: a number that is the same in every
   // process, or 0 if there is none; and where it is.
@@ -35,17 +36,20 @@ class RankHost {
 // An exception of a subject, in terms that outlive its language's runtime state.
 class SubjectError : public std::runtime_error {
  public:
-  SubjectError(const std::string& type, const std::string& message, std::string traceback = "")
-      : std::runtime_error(message.empty() ? type : type + ": " + message),
-        type_(type),
-        traceback_(std::move(traceback)) {}
+  explicit SubjectError(Raised raised)
+      : std::runtime_error(raised.type + ": " + raised.message),
+        raised_(std::make_shared<Raised>(std::move(raised))) {}
 
-  [[nodiscard]] const std::string& type() const { return type_; }
-  [[nodiscard]] const std::string& traceback() const { return traceback_; }
+  [[nodiscard]] const Raised& raised() const { return *raised_; }
 
  private:
-  std::string type_;
-  std::string traceback_;
+  std::shared_ptr<const Raised> raised_;  // Shared, so that copying cannot throw.
+};
+
+// A rank's place among those on its machine.
+struct NodePlace {
+  int rank = 0;
+  int size = 1;
 };
 
 // The rank that a thread is playing. It becomes the thread's current one while it lives.
@@ -62,25 +66,32 @@ class RankContext {
   static RankContext& current();
 
   [[nodiscard]] Identity identity() const {
-    return instrument != nullptr && harness_activity.empty() ? instrument->identity() : Identity::actual;
+    return instrument != nullptr && !in_training_loop ? instrument->identity() : Identity::actual;
   }
+
+  // As LOCAL_RANK and LOCAL_WORLD_SIZE give it. Code takes the first for the index of its GPU.
+  [[nodiscard]] NodePlace announced_node() const;
 
   Transport& transport;
   const int rank;
   const int world_size;
   at::Device device = at::kCPU;
+  NodePlace node{.rank = rank, .size = world_size};
   RankHost* host = nullptr;
   RankInstrument* instrument = nullptr;
   int step = 0;
   int groups_made = 0;
   int calls = 0;
   int waits_in_backward = 0;
-  std::string harness_activity;  // While set, calls are the harness's and not the subject's.
+  bool in_training_loop = false;  // While set, calls are the harness's and not the subject's.
 
   std::map<std::string, at::Tensor> exposed;
   Draws draws;
   bool replays_draws = false;
 };
+
+// Ranks that share GPUs are told of smaller machines, so that each finds its own GPU by its rank.
+NodePlace node_for_gpu(NodePlace actual, int gpu, int gpus);
 
 // Whether the thread is in a backward pass.
 bool in_backward();

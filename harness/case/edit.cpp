@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "harness/plan/completion.h"
+#include "harness/case/precision.h"
 #include "harness/case/shape.h"
 
 namespace rankcheck {
@@ -49,7 +49,7 @@ bool refit_numbers(const Input& input, const Case& before, Case& after) {
 
 void set_dtype(Case& test_case, Dtype dtype) {
   test_case.dtype = dtype;
-  if (dtype <= Dtype::float32) test_case.mixed_precision = false;
+  if (!is_half(dtype)) test_case.mixed_precision = false;
   if (dtype != Dtype::float32) test_case.autocast.reset();
 }
 

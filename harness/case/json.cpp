@@ -8,10 +8,11 @@
 #include <limits>
 #include <numeric>
 
+#include "harness/base/json_field.h"
+#include "harness/base/text.h"
 #include "harness/case/limits.h"
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
-#include "harness/base/text.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {
@@ -47,101 +48,6 @@ Json values_to_json(const Values& values) {
   if (values.layout != Layout::contiguous) json["layout"] = name_of(values.layout);
   return json;
 }
-
-// A JSON value that knows its place in the file, for error messages.
-class Field {
- public:
-  Field(const Json& json, std::string path) : json_(&json), path_(std::move(path)) {}
-
-  [[noreturn]] void reject(std::string_view wanted) const {
-    throw UsageError(fmt::format("{} must be {}", path_.empty() ? "a case" : path_, wanted));
-  }
-
-  [[nodiscard]] std::vector<std::pair<std::string, Field>> members() const {
-    if (!json_->is_object()) reject("an object");
-    std::vector<std::pair<std::string, Field>> all;
-    for (const auto& [key, value] : json_->items()) all.emplace_back(key, Field(value, child(key)));
-    return all;
-  }
-
-  void allow_only(const std::vector<std::string>& keys) const {
-    for (const auto& [key, value] : members()) {
-      if (has_item(keys, key)) continue;
-      throw UsageError(
-          fmt::format("unknown field {}; the fields are {}", child(key), fmt::join(keys, ", ")));
-    }
-  }
-
-  [[nodiscard]] std::optional<Field> find(const std::string& key) const {
-    if (!json_->is_object()) reject("an object");
-    if (!json_->contains(key)) return std::nullopt;
-    return Field(json_->at(key), child(key));
-  }
-
-  [[nodiscard]] Field at(const std::string& key) const {
-    if (const auto found = find(key)) return *found;
-    throw UsageError(fmt::format("the field {} is missing", child(key)));
-  }
-
-  [[nodiscard]] std::vector<Field> items(std::size_t most) const {
-    if (!json_->is_array()) reject("a list");
-    if (json_->size() > most) reject(fmt::format("a list of at most {}", most));
-    std::vector<Field> all;
-    for (const Json& item : *json_) {
-      all.emplace_back(item, fmt::format("{}[{}]", path_, all.size()));
-    }
-    return all;
-  }
-
-  [[nodiscard]] std::int64_t whole(std::int64_t low, std::int64_t high) const {
-    const double value = json_->is_number() ? json_->get<double>() : std::nan("");
-    if (value != std::floor(value) || value < static_cast<double>(low) ||
-        value > static_cast<double>(high)) {
-      reject(fmt::format("a whole number from {} to {}", low, high));
-    }
-    return static_cast<std::int64_t>(value);
-  }
-
-  [[nodiscard]] std::vector<int> wholes(std::size_t most, int high) const {
-    std::vector<int> all;
-    for (const Field& item : items(most)) all.push_back(static_cast<int>(item.whole(0, high)));
-    return all;
-  }
-
-  [[nodiscard]] std::vector<double> numbers() const {
-    if (!json_->is_array() || !std::ranges::all_of(*json_, &Json::is_number)) {
-      reject("a list of numbers");
-    }
-    return json_->get<std::vector<double>>();
-  }
-
-  [[nodiscard]] bool flag() const {
-    if (!json_->is_boolean()) reject("true or false");
-    return json_->get<bool>();
-  }
-
-  [[nodiscard]] std::string text() const {
-    if (!json_->is_string()) reject("a string");
-    return json_->get<std::string>();
-  }
-
-  [[nodiscard]] Option option() const {
-    if (json_->is_null()) return {};
-    if (json_->is_boolean()) return flag();
-    if (json_->is_number_integer()) return json_->get<std::int64_t>();
-    if (json_->is_number()) return json_->get<double>();
-    if (!json_->is_string()) reject("a number, a string, true, false or null");
-    return text();
-  }
-
- private:
-  [[nodiscard]] std::string child(const std::string& key) const {
-    return path_.empty() ? key : path_ + "." + key;
-  }
-
-  const Json* json_;
-  std::string path_;
-};
 
 void read_step(const Field& field, Case& test_case) {
   int first_id = 0;
@@ -198,29 +104,6 @@ void read_arguments(const Field& root, Case& test_case) {
   }
 }
 
-void write_readable(const Json& json, const std::string& indent, std::string& out) {
-  const auto dump = [](const Json& value) {
-    return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-  };
-  if (!json.is_structured() || json.empty()) {
-    out += dump(json);
-    return;
-  }
-  const bool one_line = json.is_array() && std::ranges::all_of(json, &Json::is_number);
-  const std::string inner = indent + "  ";
-  out += json.is_array() ? '[' : '{';
-  bool first = true;
-  for (const auto& [key, value] : json.items()) {
-    if (!first) out += one_line ? ", " : ",";
-    if (!one_line) out += '\n' + inner;
-    if (json.is_object()) out += dump(key) + ": ";
-    write_readable(value, inner, out);
-    first = false;
-  }
-  if (!one_line) out += '\n' + indent;
-  out += json.is_array() ? ']' : '}';
-}
-
 }  // namespace
 
 Json case_to_json(const Case& test_case) {
@@ -248,7 +131,7 @@ Json case_to_json(const Case& test_case) {
 
 Case case_from_json(const Json& json) {
   constexpr std::int64_t kLargestSeed = std::numeric_limits<std::uint32_t>::max();
-  const Field root(json, "");
+  const Field root(json, "", "a case");
   if (const std::int64_t format = root.at("format").whole(1, kLargestSeed); format > kCaseFormat) {
     throw UsageError(fmt::format("its format is {}, and this rankcheck reads up to {}; upgrade it",
                                  format, kCaseFormat));
@@ -282,12 +165,6 @@ Case case_from_json(const Json& json) {
   if (const auto seed = root.find("seed")) test_case.seed = seed->whole(0, kLargestSeed);
   if (const auto order = root.find("schedule")) test_case.schedule = order->whole(0, kLargestSeed);
   return test_case;
-}
-
-std::string readable_json(const Json& json) {
-  std::string out;
-  write_readable(json, "", out);
-  return out + '\n';
 }
 
 }  // namespace rankcheck

@@ -15,8 +15,18 @@ const Precision& precision_of(Dtype dtype);
 // To nearest, ties to even.
 double round_to(Dtype dtype, double value);
 
-inline Dtype coarser(Dtype a, Dtype b) {
-  return a < b ? b : a;
+// float16 or bfloat16.
+inline bool is_half(Dtype dtype) {
+  return dtype == Dtype::float16 || dtype == Dtype::bfloat16;
+}
+
+inline bool is_finer(Dtype a, Dtype b) {
+  return precision_of(a).roundoff < precision_of(b).roundoff;
+}
+
+// The dtype that a case's ops round to.
+inline Dtype computing_dtype(const Case& test_case) {
+  return test_case.autocast.value_or(test_case.dtype);
 }
 
 }  // namespace rankcheck

@@ -23,7 +23,8 @@ bool is_uneven(const Case& test_case) {
 }
 
 bool has_empty_rank(const Case& test_case) {
-  return std::ranges::any_of(test_case.steps, [](const Step& step) { return has_item(step.rows, 0); });
+  return std::ranges::any_of(test_case.steps,
+                             [](const Step& step) { return has_item(step.rows, 0); });
 }
 
 int most_rows(const Case& test_case) {
@@ -44,9 +45,8 @@ std::int64_t size_of(const Extent& extent, const Case& test_case) {
 }
 
 std::vector<Extent> active_dims(const Input& input, const Case& test_case) {
-  if (input.ndim_option.empty()) return input.dims;
-  const std::int64_t ndim = std::get<std::int64_t>(test_case.options.at(input.ndim_option));
-  return {input.dims.begin(), input.dims.begin() + ndim - 1};
+  if (!input.form.used_dims) return input.dims;
+  return {input.dims.begin(), input.dims.begin() + input.form.used_dims(test_case)};
 }
 
 bool is_active(const std::string& dim, const Signature& signature, const Case& test_case) {
@@ -67,7 +67,7 @@ Shape item_shape(const Input& input, const Case& test_case) {
 }
 
 std::int64_t fold_of(const Input& input, const Case& test_case) {
-  return input.folded ? size_of(input.dims.front(), test_case) : 1;
+  return input.form.merges_first_dim ? size_of(input.dims.front(), test_case) : 1;
 }
 
 double input_elements(const Signature& signature, const Case& test_case) {
@@ -81,6 +81,26 @@ double input_elements(const Signature& signature, const Case& test_case) {
     elements += product;
   }
   return elements;
+}
+
+bool numbers_fit(const Input& input, const Case& test_case, const std::vector<double>& numbers) {
+  if (input.kind == Input::Kind::labels || input.kind == Input::Kind::tokens) {
+    const Domain classes = whole_between(0, size_of(input.classes, test_case) - 1);
+    const auto is_pad = [&](double value) {
+      return input.pad && value == static_cast<double>(*input.pad);
+    };
+    return !is_pad(numbers.front()) && std::ranges::is_partitioned(numbers, std::not_fn(is_pad)) &&
+           std::ranges::all_of(numbers, [&](double v) { return is_pad(v) || classes.contains(v); });
+  }
+  if (input.domain) {
+    return std::ranges::all_of(numbers, [&](double v) { return input.domain->contains(v); });
+  }
+  if (!input.unit) return true;
+  const auto width = static_cast<std::ptrdiff_t>(item_shape(input, test_case).back());
+  for (auto first = numbers.begin(); first != numbers.end(); first += width) {
+    if (std::count(first, first + width, 0.0) == width) return false;
+  }
+  return true;
 }
 
 std::vector<int> row_ids(const Case& test_case) {

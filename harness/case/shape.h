@@ -35,6 +35,10 @@ std::int64_t fold_of(const Input& input, const Case& test_case);
 // The elements of all inputs in the largest step. A double, since it may overflow.
 double input_elements(const Signature& signature, const Case& test_case);
 
+// Whether listed numbers are ones that the input can hold: no unit row of zeros, no label beyond
+// the classes, nothing outside a shared input's bounds.
+bool numbers_fit(const Input& input, const Case& test_case, const std::vector<double>& numbers);
+
 // Of all steps.
 std::vector<int> row_ids(const Case& test_case);
 // Gives the rows of all steps the ids 0, 1, 2 and so on.

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "harness/case/precision.h"
 #include "harness/base/random.h"
+#include "harness/case/precision.h"
 #include "harness/case/shape.h"
 
 namespace rankcheck {
@@ -85,7 +85,8 @@ std::vector<double> real_row(const Signature& signature, const Input& input, con
   switch (recipe) {
     case Recipe::aligned: {
       const Random common = Random(test_case.seed).at("aligned rows").at(row_id);
-      if (!input.folded) return near(gaussians(shape, common), own(), kAlignedSpread);
+      if (!input.form.merges_first_dim)
+        return near(gaussians(shape, common), own(), kAlignedSpread);
       std::vector<double> centres;
       const Shape vector(shape.begin() + 1, shape.end());
       for (std::int64_t i = 0; i < shape.front(); ++i) {
@@ -144,24 +145,11 @@ void normalise(Array& array) {
   }
 }
 
-// Appends to each row the digits of a number that no other row of the step has.
-Array with_row_numbers(const Array& array, std::int64_t input_index, std::int64_t inputs) {
-  Array numbered{.shape = {array.shape[0], array.shape[1] + kNumberColumns}};
-  for (std::int64_t row = 0; row < array.shape[0]; ++row) {
-    std::ranges::copy(slice_rows(array, row, 1).data, std::back_inserter(numbered.data));
-    std::int64_t number = (row * inputs) + input_index;
-    for (int digit = 0; digit < kNumberColumns; ++digit, number /= kNumberBase) {
-      numbered.data.push_back(static_cast<double>(number % kNumberBase));
-    }
-  }
-  return numbered;
-}
-
 Array make_input(const Signature& signature, const Input& input, const Case& test_case,
                  const Step& step) {
   Array array{.shape = item_shape(input, test_case)};
   if (input.is_split()) {
-    if (!input.folded) array.shape.insert(array.shape.begin(), 1);
+    if (!input.form.merges_first_dim) array.shape.insert(array.shape.begin(), 1);
     array.shape.front() *= std::ssize(step.ids);
     for (const int id : step.ids) {
       const std::vector<double> row = item_values(signature, input, test_case, id);
@@ -175,8 +163,8 @@ Array make_input(const Signature& signature, const Input& input, const Case& tes
     const Dtype dtype = dtype_of(input, test_case);
     for (double& value : array.data) value = round_to(dtype, value);
   }
-  if (!input.numbered) return array;
-  return with_row_numbers(array, &input - signature.inputs.data(), std::ssize(signature.inputs));
+  if (!input.form.finish) return array;
+  return input.form.finish(array, &input - signature.inputs.data(), std::ssize(signature.inputs));
 }
 
 // Differs between ranks and between rows, or a wrong backward could cancel out.
@@ -216,6 +204,14 @@ std::vector<double> item_values(const Signature& signature, const Input& input,
     return real_row(signature, input, test_case, values.recipe, row_id);
   }
   return integer_row(input, test_case, row_id);
+}
+
+std::int64_t numbers_in(const Batch& batch) {
+  std::int64_t count = 0;
+  for (const NamedArrays* arrays : {&batch.steps.front().inputs, &batch.parameters}) {
+    for (const auto& [name, array] : *arrays) count += std::ssize(array.data);
+  }
+  return count;
 }
 
 Batch make_batch(const Signature& signature, const Case& test_case) {

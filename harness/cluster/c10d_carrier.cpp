@@ -78,25 +78,41 @@ c10::intrusive_ptr<c10d::Work> start(c10d::Backend& backend, Call call) {
 
 class C10dCarrier final : public Carrier {
  public:
-  C10dCarrier(const RankPosition& position, C10dFactory make_backend)
-      : rank_(position.rank),
-        store_(c10::make_intrusive<c10d::TCPStore>(
-            position.store_host,
-            c10d::TCPStoreOptions{.port = static_cast<std::uint16_t>(position.store_port),
-                                  .waitWorkers = false})),
-        make_backend_(std::move(make_backend)) {}
+  C10dCarrier(int rank, c10::intrusive_ptr<c10d::Store> store, C10dFactory make_backend,
+              bool batches_messages)
+      : rank_(rank),
+        store_(std::move(store)),
+        make_backend_(std::move(make_backend)),
+        batches_messages_(batches_messages) {}
 
   void open_group(const Members& members) override {
     if (groups_.contains(members)) return;
-    groups_[members] =
-        make_backend_(c10::make_intrusive<c10d::PrefixStore>(fmt::format("{}", members), store_),
-                      static_cast<int>(std::ranges::find(members, rank_) - members.begin()),
-                      static_cast<int>(members.size()));
+    groups_[members] = make_backend_(
+        c10::make_intrusive<c10d::PrefixStore>(fmt::format("{} {}", closings_, members), store_),
+        static_cast<int>(std::ranges::find(members, rank_) - members.begin()),
+        static_cast<int>(members.size()));
+  }
+
+  [[nodiscard]] int open_groups() const override { return static_cast<int>(groups_.size()); }
+
+  void close_groups() override {
+    for (const auto& [members, backend] : std::exchange(groups_, {})) backend->shutdown();
+    ++closings_;
   }
 
   void carry(const Members& members, std::span<const Call> calls) override {
+    c10d::Backend& backend = *groups_.at(members);
+    const bool batched = batches_messages_ && is_point_to_point(calls.front().operation);
     std::vector<c10::intrusive_ptr<c10d::Work>> works;
-    for (const Call& call : calls) works.push_back(start(*groups_.at(members), call));
+    if (batched) backend.startCoalescing();
+    try {
+      for (const Call& call : calls) works.push_back(start(backend, call));
+    } catch (const c10::Error&) {
+      // A batch that stayed open would swallow every later call.
+      if (batched) backend.endCoalescing();
+      throw;
+    }
+    if (batched) works = {backend.endCoalescing()};
     for (const auto& work : works) {
       if (work) work->wait();
     }
@@ -106,13 +122,24 @@ class C10dCarrier final : public Carrier {
   int rank_;
   c10::intrusive_ptr<c10d::Store> store_;
   C10dFactory make_backend_;
+  bool batches_messages_;
+  int closings_ = 0;  // A group that is opened anew must not find its old keys in the store.
   std::map<Members, c10::intrusive_ptr<c10d::Backend>> groups_;
 };
 
 }  // namespace
 
-std::shared_ptr<Carrier> make_c10d_carrier(const RankPosition& position, C10dFactory make_backend) {
-  return std::make_shared<C10dCarrier>(position, std::move(make_backend));
+std::shared_ptr<Carrier> make_c10d_carrier(int rank, c10::intrusive_ptr<c10d::Store> store,
+                                           C10dFactory make_backend, bool batches_messages) {
+  return std::make_shared<C10dCarrier>(rank, std::move(store), std::move(make_backend),
+                                       batches_messages);
+}
+
+c10::intrusive_ptr<c10d::Store> connect_to_store(const RankPosition& position) {
+  return c10::make_intrusive<c10d::TCPStore>(
+      position.store_host,
+      c10d::TCPStoreOptions{.port = static_cast<std::uint16_t>(position.store_port),
+                            .waitWorkers = false});
 }
 
 }  // namespace rankcheck

@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "harness/cluster/backend.h"
 #include "harness/calls/call.h"
+#include "harness/cluster/backend.h"
 
 namespace rankcheck {
 
@@ -22,6 +22,10 @@ class Carrier {
 
   // All members call this together, and may do so again.
   virtual void open_group(const Members& members) = 0;
+  [[nodiscard]] virtual int open_groups() const = 0;
+  // All ranks call this together.
+  virtual void close_groups() = 0;
+
   // The rank's part in one meeting: one call, or a send and its recv if it sends to itself.
   // Returns when the outputs hold the results.
   virtual void carry(const Members& members, std::span<const Call> calls) = 0;
@@ -30,7 +34,13 @@ class Carrier {
 using C10dFactory = std::function<c10::intrusive_ptr<c10d::Backend>(
     const c10::intrusive_ptr<c10d::Store>&, int rank, int size)>;
 
-// Hands each call, as the subject made it, to one of PyTorch's own backends.
-std::shared_ptr<Carrier> make_c10d_carrier(const RankPosition& position, C10dFactory make_backend);
+// Hands each call, as the subject made it, to one of PyTorch's own backends. With
+// `batches_messages`, sends and receives go as batch_isend_irecv issues them. NCCL needs that for a
+// send to oneself, and would otherwise make a communicator for each pair of ranks.
+std::shared_ptr<Carrier> make_c10d_carrier(int rank, c10::intrusive_ptr<c10d::Store> store,
+                                           C10dFactory make_backend, bool batches_messages = false);
+
+// A client of the store that rank 0 serves.
+c10::intrusive_ptr<c10d::Store> connect_to_store(const RankPosition& position);
 
 }  // namespace rankcheck

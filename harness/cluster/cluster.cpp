@@ -15,9 +15,10 @@
 #include <utility>
 
 #include "harness/base/channel.h"
+#include "harness/base/interrupt.h"
+#include "harness/cluster/protocol.h"
 #include "harness/cluster/rank_server.h"
 #include "harness/cluster/sockets.h"
-#include "harness/base/interrupt.h"
 
 namespace rankcheck {
 namespace {
@@ -29,17 +30,12 @@ bool has_ended(pid_t child) {
 
 // Runs this process's own command line on each rank, so that they load the same subjects.
 [[noreturn]] void become_mpirun(int size, const Invitation& invitation) {
-  std::vector<std::string> words{mpi_support().mpirun,  "-n",        std::to_string(size),
-                                 "--oversubscribe",     "--bind-to", "none",
-                                 "--allow-run-as-root", "--host",    "localhost"};
+  std::vector<std::string> words = mpi_support().launch_command(size);
   std::ifstream own_words("/proc/self/cmdline");
   for (std::string word; std::getline(own_words, word, '\0');) words.push_back(word);
   setenv(kInvitationVariable, invitation.text().c_str(), 1);
-  for (const auto& [name, value] : {std::pair{"OMPI_MCA_mpi_yield_when_idle", "1"},
-                                    {"OMPI_MCA_pml", "ob1"},
-                                    {"OMPI_MCA_btl", "self,sm"},
-                                    {"OMPI_MCA_accelerator", "null"}}) {
-    setenv(name, value, 0);
+  for (const auto& [name, value] : mpi_support().launch_variables) {
+    setenv(name.c_str(), value.c_str(), 0);
   }
   std::vector<char*> command;
   std::ranges::transform(words, std::back_inserter(command),
@@ -54,7 +50,7 @@ bool has_ended(pid_t child) {
 Cluster::Cluster(ClusterSettings settings, std::vector<Plan> plans)
     : settings_(std::move(settings)),
       plans_(std::move(plans)),
-      links_{.backend = settings_.backend.name} {
+      links_{.backend = settings_.backend.name, .most_groups = settings_.backend.most_groups} {
   const char* invitation = std::getenv(kInvitationVariable);
   if (settings_.launch && (settings_.launch->rank > 0 || invitation != nullptr)) {
     serve_in_launched_process(Invitation::from_text(invitation == nullptr ? "" : invitation));
@@ -89,10 +85,11 @@ void Cluster::restart() {
 void Cluster::serve(const Invitation& invitation, const Launch& place) {
   if (settings_.prepare_rank) settings_.prepare_rank(links_.backend);
   const RankPosition position{.rank = place.rank,
-                  .size = place.size,
-                  .local_rank = place.local_rank,
-                  .loopback = place.local_size == place.size,
-                  .shares_gpus = settings_.share_gpus};
+                              .size = place.size,
+                              .local_rank = place.local_rank,
+                              .local_size = place.local_size,
+                              .loopback = place.local_size == place.size,
+                              .shares_gpus = settings_.share_gpus};
   serve_as_rank(invitation, position, settings_.backend, plans_);
 }
 
@@ -131,7 +128,7 @@ void Cluster::start_ranks(const Invitation& invitation) {
   // The launcher's rank 0 is the supervisor, so a fork of it takes that rank's place.
   if (settings_.launch) {
     start_one([&] { serve_in_launched_process(invitation); });
-  } else if (settings_.backend.starts_through_mpi) {
+  } else if (settings_.backend.needs_mpi_world) {
     start_one([&] { become_mpirun(settings_.size, invitation); });
   } else {
     for (int rank = 0; rank < settings_.size; ++rank) {
@@ -147,10 +144,12 @@ void Cluster::start_ranks(const Invitation& invitation) {
 
 void Cluster::await_readable(int socket) {
   constexpr int kMillisecondsBetweenLooks = 50;
+  // Variables that a launcher left behind speak of ranks that will never come.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(5);
   pollfd waiting{.fd = socket, .events = POLLIN};
   while (poll(&waiting, 1, kMillisecondsBetweenLooks) <= 0) {
     if (is_interrupted()) throw Interrupted();
-    if (std::ranges::any_of(children_, has_ended)) {
+    if (std::ranges::any_of(children_, has_ended) || std::chrono::steady_clock::now() > deadline) {
       throw UsageError(
           fmt::format("the {} ranks did not start:\n{}", links_.backend, links_.output.tail()));
     }
@@ -158,9 +157,9 @@ void Cluster::await_readable(int socket) {
 }
 
 void Cluster::admit_ranks(int listener, const Invitation& invitation) {
-  const auto next_message = [&](int socket) {
+  const auto next_message = [&]<typename Message>(int socket, std::type_identity<Message>) {
     await_readable(socket);
-    std::optional<Json> message = receive_message(socket);
+    std::optional<Message> message = receive_message<Message>(socket);
     if (!message) {
       throw UsageError(
           fmt::format("a {} rank ended as it started:\n{}", links_.backend, links_.output.tail()));
@@ -168,20 +167,20 @@ void Cluster::admit_ranks(int listener, const Invitation& invitation) {
     return std::move(*message);
   };
   links_.sockets.assign(settings_.size, -1);
-  Json welcome;
+  Welcome welcome;
   while (std::ranges::count(links_.sockets, -1) > 0) {
     await_readable(listener);
     const int socket = accept_with_token(listener, invitation.token);
     if (socket < 0) continue;
-    const Json hello = next_message(socket);
-    links_.sockets.at(hello.at("rank")) = socket;
-    if (hello.contains("store_port")) welcome["store_port"] = hello.at("store_port");
-    if (!settings_.launch && settings_.backend.starts_through_mpi) {
-      ranks_of_mpirun_.push_back(hello.at("process"));
+    const Hello hello = next_message(socket, std::type_identity<Hello>());
+    links_.sockets.at(hello.rank) = socket;
+    if (hello.rank == 0) welcome.store_port = hello.store_port;
+    if (!settings_.launch && settings_.backend.needs_mpi_world) {
+      ranks_of_mpirun_.push_back(hello.process);
     }
   }
   for (const int socket : links_.sockets) send_message(socket, welcome);
-  for (const int socket : links_.sockets) next_message(socket);
+  for (const int socket : links_.sockets) next_message(socket, std::type_identity<RankMessage>());
 }
 
 void Cluster::stop() {
@@ -196,7 +195,7 @@ void Cluster::stop() {
     if (mpirun_lives && !is_fit()) kill(rank, SIGKILL);
   }
   // MPI must finalise, and mpirun remove its files.
-  const bool leaves_by_itself = settings_.launch ? is_fit() : settings_.backend.starts_through_mpi;
+  const bool leaves_by_itself = settings_.launch ? is_fit() : settings_.backend.needs_mpi_world;
   if (leaves_by_itself && mpirun_lives && !is_fit()) kill(children_.front(), SIGTERM);
   const auto deadline = std::chrono::steady_clock::now() + kTimeToLeave;
   while (leaves_by_itself && !std::ranges::all_of(children_, has_ended) &&

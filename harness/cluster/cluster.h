@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "harness/base/interrupt.h"
 #include "harness/cluster/backend.h"
 #include "harness/cluster/conductor.h"
 #include "harness/cluster/launch.h"
-#include "harness/base/interrupt.h"
 #include "harness/world/real_world.h"
 
 namespace rankcheck {

@@ -11,6 +11,7 @@ namespace rankcheck {
 // What a worker needs to run cases on a cluster's ranks.
 struct Links {
   std::string backend;
+  int most_groups = 0;
   std::vector<int> sockets;  // By rank.
   CapturedOutput output;
   // Set for the length of a run, and left so by one that cannot end in good order.

@@ -20,37 +20,37 @@ namespace {
 // A rank's calls go to the worker first. Their data moves when the worker says that they agree.
 class RankServer final : public Transport {
  public:
-  RankServer(int socket, int rank, std::shared_ptr<Carrier> carrier)
-      : socket_(socket), rank_(rank), carrier_(std::move(carrier)) {}
+  RankServer(int socket, RankPosition position, std::shared_ptr<Carrier> carrier)
+      : socket_(socket), position_(std::move(position)), carrier_(std::move(carrier)) {}
 
   void serve(const std::vector<Plan>& plans) {
-    while (const std::optional<Json> order = next_order()) {
+    while (const std::optional<Order> order = next_order()) {
+      const Play& play = std::get<Play>(*order);
       const auto plan = std::ranges::find_if(plans, [&](const Plan& each) {
-        return each.subject.name == order->at("subject").get<std::string>() &&
-               each.subject.target == order->at("target").get<std::string>();
+        return each.subject.name == play.subject && each.subject.target == play.target;
       });
-      TORCH_CHECK(plan != plans.end(), "rank ", rank_, " has no subject ",
-                  order->at("subject").dump(),
-                  "; every machine needs the same files at the same paths");
-      const auto test_case = order->at("case").get<Case>();
-      const auto batch = order->at("batch").get<Batch>();
-      const auto options = order->at("options").get<RunOptions>();
+      TORCH_CHECK(plan != plans.end(), "rank ", position_.rank, " has no subject \"", play.subject,
+                  "\"; every machine needs the same files at the same paths");
       calls_.clear();
       posted_ = 0;
       ++runs_;
-      const RankContext context(*this, rank_, test_case.world_size());
-      const RankReport report =
-          play_rank({.plan = *plan, .test_case = test_case, .batch = batch, .options = options});
+      RankContext context(*this, position_.rank, play.test_case.world_size());
+      // A case may use only the first ranks of this machine.
+      const int from_first_here = context.world_size - (position_.rank - position_.local_rank);
+      context.node = {.rank = position_.local_rank,
+                      .size = std::min(position_.local_size, from_first_here)};
+      const RankMessage report =
+          play_rank(subject_role(*plan, play.test_case, play.batch, play.options));
       std::fflush(nullptr);
-      send_message(socket_, {{"is", "done"}, {"report", report}});
+      send_message(socket_, report);
     }
   }
 
   std::shared_ptr<Request> post(Call call) override {
     const int id = posted_++;
-    const Json outline = outline_of(call);
+    const Post message{outline_of(call)};
     calls_.emplace(id, std::move(call));
-    ask({{"is", "post"}, {"call", outline}});
+    ask(message);
     return std::make_shared<RemoteRequest>(*this, id);
   }
 
@@ -59,16 +59,16 @@ class RankServer final : public Transport {
    public:
     RemoteRequest(RankServer& server, int id) : server_(server), id_(id), run_(server.runs_) {}
 
-    void wait() override { finish("wait"); }
-    bool poll() override { return finish("poll"); }
+    void wait() override { finish(/*blocks=*/true); }
+    bool poll() override { return finish(/*blocks=*/false); }
     [[nodiscard]] int source() const override { return source_; }
 
    private:
-    bool finish(const char* how) {
+    bool finish(bool blocks) {
       if (finished_ || run_ != server_.runs_) return true;
-      const Json answer = server_.ask({{"is", how}, {"id", id_}});
-      source_ = answer.at("source");
-      return finished_ = answer.at("finished");
+      const Answer answer = server_.ask(Await{.id = id_, .blocks = blocks});
+      source_ = answer.source;
+      return finished_ = answer.finished;
     }
 
     RankServer& server_;
@@ -78,45 +78,50 @@ class RankServer final : public Transport {
     int source_ = kAnySource;
   };
 
-  Json ask(const Json& question) {
+  Answer ask(const RankMessage& question) {
     send_message(socket_, question);
-    std::optional<Json> answer = next_order();
-    if (!answer) _exit(0);
-    if (answer->contains("stop")) throw std::runtime_error(answer->at("stop").get<std::string>());
-    return std::move(*answer);
+    const std::optional<Order> order = next_order();
+    if (!order) _exit(0);
+    const auto& answer = std::get<Answer>(*order);
+    if (answer.stop) throw std::runtime_error(*answer.stop);
+    return answer;
   }
 
-  // The next `run` or `answer`. Other orders can come at any time, and are carried out here.
-  std::optional<Json> next_order() {
-    while (std::optional<Json> order = receive_message(socket_)) {
-      if (order->at("is") == "run" || order->at("is") == "answer") return order;
-      Json ack{{"is", "ack"}};
+  // The next Play or Answer. Other orders are carried out here.
+  std::optional<Order> next_order() {
+    while (std::optional<Order> order = receive_message<Order>(socket_)) {
+      if (std::holds_alternative<Play>(*order) || std::holds_alternative<Answer>(*order))
+        return order;
+      Ack ack;
       try {
         carry_out(*order);
       } catch (const c10::Error& error) {
-        ack["error"] = error.what_without_backtrace();
+        ack.error = error.what_without_backtrace();
       } catch (const std::exception& error) {
-        ack["error"] = error.what();
+        ack.error = error.what();
       }
-      send_message(socket_, ack);
+      ack.open_groups = carrier_->open_groups();
+      send_message(socket_, RankMessage(ack));
     }
     return std::nullopt;
   }
 
-  void carry_out(const Json& order) {
+  void carry_out(const Order& order) {
     const PlainOps plain;
-    if (order.at("is") == "open") carrier_->open_group(order.at("members"));
-    if (order.at("is") != "carry") return;
+    if (const auto* open = std::get_if<OpenGroup>(&order)) carrier_->open_group(open->members);
+    if (std::holds_alternative<CloseGroups>(order)) carrier_->close_groups();
+    const auto* carry = std::get_if<Carry>(&order);
+    if (carry == nullptr) return;
     std::vector<Call> calls;
-    for (const Json& each : order.at("calls")) {
-      calls.push_back(std::move(calls_.extract(each.at("id").get<int>()).mapped()));
-      calls.back().peer = each.at("peer");
+    for (const auto& [id, peer] : carry->ids_and_peers) {
+      calls.push_back(std::move(calls_.extract(id).mapped()));
+      calls.back().peer = peer;
     }
-    carrier_->carry(order.at("members"), calls);
+    carrier_->carry(carry->members, calls);
   }
 
   int socket_;
-  int rank_;
+  RankPosition position_;
   std::shared_ptr<Carrier> carrier_;
   std::map<int, Call> calls_;  // Posted, and not yet carried.
   int posted_ = 0;
@@ -127,7 +132,7 @@ class RankServer final : public Transport {
 
 void serve_as_rank(const Invitation& invitation, RankPosition position, const RealBackend& backend,
                    const std::vector<Plan>& plans) {
-  Json hello{{"rank", position.rank}, {"process", getpid()}};
+  Hello hello{.rank = position.rank, .process = getpid()};
   std::optional<c10d::TCPStore> store;
   if (position.rank == 0) {
     const int listener = listen_on(invitation.host);
@@ -136,19 +141,19 @@ void serve_as_rank(const Invitation& invitation, RankPosition position, const Re
         invitation.host,
         c10d::TCPStoreOptions{
             .port = port, .isServer = true, .waitWorkers = false, .masterListenFd = listener});
-    hello["store_port"] = port;
+    hello.store_port = port;
   }
   const int socket = connect_to(invitation.host, invitation.port);
   send(socket, invitation.token.data(), invitation.token.size(), MSG_NOSIGNAL);
   send_message(socket, hello);
-  const std::optional<Json> welcome = receive_message(socket);
+  const std::optional<Welcome> welcome = receive_message<Welcome>(socket);
   if (!welcome) return;
   position.address = own_address_of(socket);
   position.store_host = invitation.host;
-  position.store_port = welcome->at("store_port");
+  position.store_port = welcome->store_port;
   // Never destroyed: a backend's teardown may wait for ranks that have gone.
-  RankServer& server = *new RankServer(socket, position.rank, backend.connect(position));
-  send_message(socket, {{"is", "ack"}});
+  RankServer& server = *new RankServer(socket, position, backend.connect(position));
+  send_message(socket, RankMessage(Ack()));
   server.serve(plans);
 }
 

@@ -2,7 +2,10 @@
 
 #include <string>
 
-// TCP sockets, as plain descriptors. Failures throw UsageError, naming the address.
+// The links between a worker and the ranks. PyTorch's TCPStore cannot carry these: it gives no sign
+// when a client dies, and by itself listens on every interface. It is given a socket from here.
+//
+// They are plain descriptors. Failures throw UsageError, naming the address.
 namespace rankcheck {
 
 // On that host's address alone. Port 0 lets the system choose.

@@ -1,22 +1,79 @@
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <string>
-
+#include <vector>
+#include "harness/case/values.h"
+#include "harness/contract/mesh.h"
 #include "harness/plan/plan.h"
 
-// The divisors that make a distributed result comparable with a single-device one. See
-// docs/families.md. `of_reference` says which of the two the result is.
 namespace rankcheck {
 
-// For the sum over ranks of a loss.
-double rank_divisor(const Plan& plan, const Case& test_case, bool of_reference);
+inline const std::string kLoss = "loss";
+inline const std::string kOutput = "output";
 
-// The factor that `scales` declares for a loss term or a gradient, or `otherwise`.
-double intended_factor(const Plan& plan, const Case& test_case, bool of_reference,
-                       const std::string& tensor, int step, double otherwise = 1);
+// Large enough that a wrong gradient shows in the next step, and small enough that none diverges.
+inline constexpr double kLearningRate = 1.0 / 64;
 
-// For the sum over ranks of a gradient; or, if DDP has `averaged` it, for each rank's.
-double gradient_divisor(const Plan& plan, const Case& test_case, bool of_reference, bool averaged,
-                        const std::string& tensor, int step);
+enum class Side : std::uint8_t { subject, reference };
+
+// How the ranks' results make one that is comparable with a single device's: assemble, and divide.
+struct Rule {
+  Placements placements;
+  double divisor = 1;
+
+  [[nodiscard]] bool is_split() const;
+  [[nodiscard]] bool is_partial() const;
+};
+
+// What each rank is given on one case, and what must match. This is the only statement of it: the
+// training loop, the oracle and the scripts all ask here. See docs/families.md.
+//
+// The mesh has one axis, over which the trainer averages. A subject has the case's ranks on it. A
+// reference has one rank for each subgroup, which holds the rows of all its members.
+class Contract {
+ public:
+  Contract(const Plan& plan, const Case& test_case, Side side);
+
+  [[nodiscard]] const Mesh& mesh() const { return mesh_; }
+  [[nodiscard]] int ranks() const { return size_of(mesh_); }
+
+  // The rows of each of the case's ranks that this one stands for.
+  [[nodiscard]] std::vector<int> rows_of(int rank, int step) const;
+  [[nodiscard]] Placements placements_of(const Input& input, int step) const;
+  [[nodiscard]] Array input_of(int rank, const Input& input, const Batch& batch, int step) const;
+  // For a subject that returns a tensor: of each of the case's ranks that this one stands for.
+  [[nodiscard]] std::span<const Array> upstreams_of(int rank, const Batch& batch, int step) const;
+
+  // A term that has no factor of its own has the loss's. "" is a result without a name.
+  [[nodiscard]] Rule term_rule(const std::string& name, int step) const;
+  [[nodiscard]] Rule output_rule(int step) const;
+  // For an input or a parameter. `synced` says that DDP has already averaged it.
+  [[nodiscard]] Rule gradient_rule(const std::string& name, bool synced, int step) const;
+
+  // A skipped term is left out of the loss that is compared, though it still gives gradient.
+  [[nodiscard]] bool counts_in_loss(const std::string& term) const;
+  // A skipped parameter keeps its value, or its gradient would show in the next step's results.
+  [[nodiscard]] bool takes_steps(const std::string& parameter) const;
+
+  // The factor that `scales` declares for a tensor, or `otherwise`.
+  [[nodiscard]] double intended_factor(const std::string& tensor, int step,
+                                       double otherwise = 1) const;
+
+  // Given each rank's piece, or null.
+  [[nodiscard]] std::vector<Replica> reduce(std::span<const Array* const> pieces,
+                                            const Rule& rule) const;
+
+ private:
+  [[nodiscard]] int stands_for() const { return case_.world_size() / ranks(); }
+  [[nodiscard]] Split by_rows(int step, std::int64_t fold) const;
+  [[nodiscard]] double averaging_divisor() const;
+
+  const Plan& plan_;
+  const Case& case_;
+  Side side_;
+  Mesh mesh_;
+};
 
 }  // namespace rankcheck

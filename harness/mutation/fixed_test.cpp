@@ -4,10 +4,10 @@
 #include <cmath>
 #include <cstdint>
 #include <vector>
-#include "harness/plan/completion.h"
+#include "harness/base/text.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/trial.h"
-#include "harness/base/text.h"
+#include "harness/plan/completion.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {

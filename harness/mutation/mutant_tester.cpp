@@ -4,12 +4,15 @@
 #include <fmt/ranges.h>
 #include <algorithm>
 #include <string>
+#include "harness/base/text.h"
+#include "harness/case/array.h"
+#include "harness/case/precision.h"
 #include "harness/mutation/fixed_test.h"
 #include "harness/mutation/needs.h"
 #include "harness/oracle/property.h"
+#include "harness/report/words/failures.h"
 #include "harness/runner/job.h"
 #include "harness/search/generator.h"
-#include "harness/base/text.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {
@@ -73,15 +76,16 @@ std::vector<Case> survey_cases(const Plan& plan) {
 }
 
 MutantTester::MutantTester(const Plan& plan, const Settings& settings, const Mutant& mutant,
-           std::function<void(const MutantOutcome&)> may_die)
+                           bool fixed_test, std::function<void(const MutantOutcome&)> may_die)
     : plan_(plan),
       settings_(settings),
+      fixed_test_(fixed_test),
       injection_(mutant),
       may_die_(std::move(may_die)),
       outcome_{.result = {.id = mutant.id,
-                       .operator_name = mutant.operator_name,
-                       .location = mutant.location,
-                       .place = mutant.place}} {}
+                          .operator_name = mutant.operator_name,
+                          .location = mutant.location,
+                          .place = mutant.place}} {}
 
 // Leaves in `latest_` nothing at all for a case in which the mutant takes no effect.
 bool MutantTester::kills(const Case& test_case, const Question& question) {
@@ -94,7 +98,7 @@ bool MutantTester::kills(const Case& test_case, const Question& question) {
     if (injection_.took_effect() || (question.thorough && plan_.signature().contrastive))
       latest_ = evaluate(trial, question);
   } catch (const UsageError&) {
-    latest_.failure = Failure{.property = "completes"};
+    latest_.failure = incomplete_run(Raised{.type = "UsageError"});
   }
   return latest_.failure.has_value();
 }
@@ -111,6 +115,33 @@ bool MutantTester::kills_and_counts(const Case& test_case, const Question& quest
   return killed;
 }
 
+// What `skip` leaves out may differ from the reference's by design, so the mutant's is compared
+// with the subject's own.
+std::optional<std::string> MutantTester::find_skipped_change(const Case& test_case) {
+  if (plan_.subject.declaration.skip.empty() || is_half(computing_dtype(test_case))) return {};
+  Plan whole = plan_;
+  whole.subject.declaration.skip.clear();
+  Trial plain(whole, test_case);
+  if (plain.discarded_because() || plain.subject().failure) return {};
+  const Run run = run_subject(whole, test_case, plain.batch, injection_.options());
+  if (run.failure) return {};
+  const Quantities mutated = plain.reduce(run);
+  const std::vector<Quantity>& own = plain.got().all;
+  for (std::size_t i = 0; i < std::min(own.size(), mutated.all.size()); ++i) {
+    const Quantity* expected = plain.reference().quantities().find(own[i].key);
+    if (expected == nullptr || !all_finite(own[i].value) || own[i].value == mutated.all[i].value)
+      continue;
+    plain.settle();
+    // Either may be a whole tolerance off, and that grows with a tensor that is larger by design.
+    const double larger = expected->size > 0 ? std::max(1.0, own[i].size / expected->size) : 1;
+    if (max_difference(own[i].value.data, mutated.all[i].value.data) >
+        2 * larger * plain.tolerance().of(*expected)) {
+      return describe(own[i].key);
+    }
+  }
+  return {};
+}
+
 bool MutantTester::holds_unmutated(const Case& test_case) {
   Trial trial(plan_, test_case);
   return !evaluate(trial, question_for(plan_, settings_, false)).failure;
@@ -124,6 +155,7 @@ bool MutantTester::is_killed_by(int index) {
 }
 
 void MutantTester::try_fixed_test() {
+  if (!fixed_test_) return;
   outcome_.result.killed_by_fixed_test = true;
   may_die_(outcome_);
   outcome_.result.killed_by_fixed_test = !passes_fixed_test(plan_, injection_.options());
@@ -136,7 +168,7 @@ void MutantTester::profile(Case& killer, const Space& space, const Question& que
   may_die_(outcome_);
   Question rest = hasty(question);
   rest.thorough = true;
-  for (std::string failed = first.property; !is_about_the_run({.property = failed});) {
+  for (std::string failed = first.property; !is_about_the_run(failed);) {
     rest.properties.erase(failed);
     if (!kills(found, rest)) break;
     failed = latest_.failure->property;
@@ -157,7 +189,7 @@ void MutantTester::advise(Case killer, const Space& wide) {
     flags.push_back("--properties " + latest_.failure->property);
   }
   outcome_.result.advice = flags.empty() ? "killed with more --cases"
-                                      : fmt::format("killed with {}", fmt::join(flags, " "));
+                                         : fmt::format("killed with {}", fmt::join(flags, " "));
 }
 
 MutantOutcome MutantTester::run_stretch(int stretch) {
@@ -169,7 +201,12 @@ MutantOutcome MutantTester::run_stretch(int stretch) {
   outcome_.killer = -1;
   for (int index = stretch * kCasesInStretch; index < end; ++index) {
     const Case test_case = generate_case(wide, ~settings_.seed, index);
-    if (!kills_and_counts(test_case, question_for(plan_, {}, is_thorough(index)))) continue;
+    if (!kills_and_counts(test_case, question_for(plan_, {}, is_thorough(index)))) {
+      const auto changed = latest_.judged.empty() ? std::nullopt : find_skipped_change(test_case);
+      if (!changed) continue;
+      result.advice = fmt::format("it changes {}, which only its skip hides", *changed);
+      return outcome_;
+    }
     Trial unmutated(plan_, test_case);
     if (evaluate(unmutated, question_for(plan_, {}, is_thorough(index))).failure) {
       result.advice = "not judged further: the subject itself fails on a wider search";

@@ -2,9 +2,9 @@
 
 #include <functional>
 #include <vector>
-#include "harness/plan/plan.h"
 #include "harness/mutation/inject/mutant.h"
 #include "harness/oracle/outcome.h"
+#include "harness/plan/plan.h"
 #include "rankcheck/check.h"
 #include "rankcheck/mutation.h"
 
@@ -29,8 +29,8 @@ void conclude(MutantOutcome& outcome);
 // is told what that would mean.
 class MutantTester {
  public:
-  MutantTester(const Plan& plan, const Settings& settings, const Mutant& mutant,
-       std::function<void(const MutantOutcome&)> may_die);
+  MutantTester(const Plan& plan, const Settings& settings, const Mutant& mutant, bool fixed_test,
+               std::function<void(const MutantOutcome&)> may_die);
 
   // Tries the check's cases, `first` before the others. If none kills, tries stretch 0.
   MutantOutcome run(const std::vector<int>& first);
@@ -45,6 +45,7 @@ class MutantTester {
  private:
   bool kills(const Case& test_case, const Question& question);
   bool kills_and_counts(const Case& test_case, const Question& question);
+  std::optional<std::string> find_skipped_change(const Case& test_case);
   bool holds_unmutated(const Case& test_case);
   void advise(Case killer, const Space& wide);
   void profile(Case& killer, const Space& space, const Question& question);
@@ -52,6 +53,7 @@ class MutantTester {
 
   const Plan& plan_;
   const Settings& settings_;
+  bool fixed_test_;
   Injection injection_;
   std::function<void(const MutantOutcome&)> may_die_;
   MutantOutcome outcome_;

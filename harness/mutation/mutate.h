@@ -12,6 +12,7 @@ struct MutateSettings {
   std::string only = "*";  // A glob over ids.
   double min_score = 1;
   std::filesystem::path killers;  // The folder for the regression corpus. Empty keeps none.
+  bool fixed_test = false;        // Also try each mutant on the usual hand-written test.
 };
 
 // Checks the subject, and if it passes, finds out which of its mutants that check kills.

@@ -6,11 +6,11 @@
 #include <cstdint>
 #include <map>
 #include <set>
+#include "harness/base/text.h"
 #include "harness/case/edit.h"
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/neutralise.h"
-#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {

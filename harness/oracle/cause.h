@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "harness/oracle/investigation.h"
+#include "harness/report/words/failures.h"
 
 namespace rankcheck {
 

@@ -35,14 +35,14 @@ std::optional<Exhibit> exhibit_of(const Failure& failure, Trial& trial) {
   Exhibit exhibit{.rows = trial.test_case.steps[step].rows,
                   .label = label_of(*mismatch, trial.test_case.world_size())};
   for (const Input& input : trial.plan.signature().inputs) {
-    if (!input.is_split() || input.numbered) continue;
+    if (!input.is_split() || input.form.finish) continue;
     const Array& values = trial.batch.steps[step].inputs.at(input.name);
     if (values.data.size() <= kMostElements) exhibit.inputs[input.name] = values;
   }
   const Array& expected = mismatch->expected->value;
   const Array& got = mismatch->got->value;
   if (std::max(expected.data.size(), got.data.size()) <= kMostElements) {
-    exhibit.by_row = mismatch->got->by_row && mismatch->expected->key.kind <= Kind::gradient &&
+    exhibit.by_row = mismatch->got->by_row && is_value_or_gradient(mismatch->expected->key.kind) &&
                      got.shape == expected.shape;
     exhibit.expected = expected;
     exhibit.got = got;

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "harness/record/failure.h"
 #include "harness/oracle/trial.h"
+#include "harness/record/failure.h"
 
 namespace rankcheck {
 

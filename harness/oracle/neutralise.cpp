@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <array>
 
-#include "harness/case/names.h"
-#include "harness/case/shape.h"
 #include "harness/base/text.h"
+#include "harness/case/names.h"
+#include "harness/case/precision.h"
+#include "harness/case/shape.h"
 
 namespace rankcheck {
 namespace {
@@ -65,7 +66,7 @@ void add_value_neutralisers(const Space& space, std::vector<Neutraliser>& all) {
       {Trait::values, "on Gaussian values", [](Case& each, int) { set_gaussian_values(each); }});
   for (const Dtype dtype : space.dtypes) {
     all.push_back({Trait::dtype, "in " + name_of(dtype), [dtype](Case& each, int) {
-                     if (dtype < each.autocast.value_or(each.dtype) && dtype <= Dtype::float32) {
+                     if (is_finer(dtype, computing_dtype(each)) && !is_half(dtype)) {
                        each.autocast.reset();
                        set_dtype(each, dtype);
                      }

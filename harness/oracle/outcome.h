@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "harness/record/failure.h"
 #include "harness/oracle/trial.h"
+#include "harness/record/failure.h"
 
 namespace rankcheck {
 
@@ -16,6 +16,8 @@ struct Question {
   bool thorough = true;
   Effort effort = Effort::normal;
   bool run_only = false;  // Leave the reference out, and judge only the properties about the run.
+  // The tensors and properties that accepted faults make wrong. The case is judged behind those.
+  std::set<std::string> known_wrong;
 };
 
 struct Outcome {
@@ -28,7 +30,12 @@ struct Outcome {
   std::set<std::string> notes;
   std::set<std::string> tensors;  // The names that `scales` and `skip` can match.
   bool communicated = false;
+  std::vector<CallWarning> call_warnings;
+  std::set<std::string> wrong_tensors;  // All that are wrong as the failure's is, in its step.
 };
+
+// The plan for a question that has `known_wrong`. It runs on the simulator.
+Plan behind_known_faults(Plan plan, const std::set<std::string>& known_wrong);
 
 // Throws UsageError and ReferenceError.
 Outcome evaluate(Trial& trial, const Question& question);

@@ -16,18 +16,23 @@ std::vector<Property>& properties() {
   return all;
 }
 
-std::string account_of(const Comparison& mismatch, double tolerance) {
+Mismatch evidence_of(const Comparison& mismatch, double tolerance) {
   const Array& got = mismatch.got->value;
-  const Array& expected = mismatch.expected->value;
-  const std::string what = capitalised(describe(mismatch.expected->key));
-  if (mismatch.got->key.name.empty()) return what + " is missing, or has another shape.";
-  if (!same_shape(got, expected)) {
-    return fmt::format("{} has the shape {}, where {} is expected.", what, got.shape,
-                       expected.shape);
+  const Quantity& expected = *mismatch.expected;
+  Mismatch evidence{.key = expected.key,
+                    .shape = got.shape,
+                    .expected_shape = expected.value.shape,
+                    .error = mismatch.error,
+                    .size = expected.size,
+                    .tolerance = tolerance};
+  if (mismatch.got->key.name.empty()) {
+    evidence.how = Mismatch::How::missing;
+  } else if (!same_shape(got, expected.value)) {
+    evidence.how = Mismatch::How::shape;
+  } else if (!all_finite(got)) {
+    evidence.how = Mismatch::How::not_finite;
   }
-  if (!all_finite(got)) return what + " holds NaN or infinity, and the reference's does not.";
-  return fmt::format("{} is off by {:.3g}, where its size is {:.3g} and rounding explains {:.2g}.",
-                     what, mismatch.error, mismatch.expected->size, tolerance);
+  return evidence;
 }
 
 }  // namespace
@@ -48,18 +53,16 @@ std::vector<std::string> property_names() {
   return names;
 }
 
-bool is_about_the_run(const Failure& failure) {
-  return std::ranges::find(properties(), failure.property, &Property::name)->about_the_run;
-}
-
 Judgement judge_comparisons(Trial& trial, std::initializer_list<Kind> kinds) {
-  const auto wanted = [&](const Comparison& each) { return has_item(kinds, each.expected->key.kind); };
+  const auto wanted = [&](const Comparison& each) {
+    return has_item(kinds, each.expected->key.kind);
+  };
   if (std::ranges::none_of(trial.comparisons(), wanted)) return {.applies = false};
   const auto mismatch = std::ranges::find_if(trial.mismatches(), wanted);
   if (mismatch == trial.mismatches().end()) return {};
   const Quantity& expected = *mismatch->expected;
-  return {.failure = Failure{.tensor = expected.key.name,
-                             .message = account_of(*mismatch, trial.tolerance().of(expected)),
+  return {.failure = Failure{.evidence = evidence_of(*mismatch, trial.tolerance().of(expected)),
+                             .tensor = expected.key.name,
                              .step = expected.key.step}};
 }
 

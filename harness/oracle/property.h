@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "harness/record/failure.h"
 #include "harness/oracle/trial.h"
+#include "harness/record/failure.h"
 
 namespace rankcheck {
 
@@ -19,8 +19,7 @@ struct Judgement {
 struct Property {
   std::string name;
   int order = 0;  // Of two failures in one step, the earlier property's is reported.
-  // It needs nothing but the subject's own run. No other property can be judged where it fails.
-  bool about_the_run = false;
+
   // `thorough` allows further runs. It is set on a sample of the cases, and on all that matter.
   std::function<Judgement(Trial& trial, bool thorough)> judge;
 };
@@ -30,7 +29,6 @@ bool register_property(Property property);
 // In their order.
 const std::vector<Property>& registered_properties();
 std::vector<std::string> property_names();
-bool is_about_the_run(const Failure& failure);
 
 // Judges the comparisons of the given kinds.
 Judgement judge_comparisons(Trial& trial, std::initializer_list<Kind> kinds);

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "harness/contract/contract.h"
 #include "harness/base/text.h"
+#include "harness/contract/contract.h"
 
 namespace rankcheck {
 namespace {
@@ -15,7 +15,12 @@ class Reducer {
  public:
   Reducer(const Plan& plan, const Case& test_case, const Batch& batch, const Run& run,
           const Quantities* reference)
-      : plan_(plan), case_(test_case), batch_(batch), run_(run), reference_(reference) {
+      : plan_(plan),
+        case_(test_case),
+        batch_(batch),
+        run_(run),
+        reference_(reference),
+        contract_(plan, test_case, reference == nullptr ? Side::reference : Side::subject) {
     for (const RankRecord& rank : run.ranks) {
       private_.insert(rank.private_state.begin(), rank.private_state.end());
     }
@@ -81,90 +86,85 @@ class Reducer {
     result_.all.push_back(std::move(quantity));
   }
 
-  void add_terms() {
-    std::map<std::string, double> terms;
-    for (int rank = 0; rank < ranks(); ++rank) {
-      for (const auto& [name, value] : record(rank).terms) terms[name] += value;
+  // `piece` gives a rank's array, or null.
+  template <typename Piece>
+  [[nodiscard]] std::vector<Quantity> reduced(const QuantityKey& key, const Rule& rule,
+                                              const Piece& piece) const {
+    std::vector<const Array*> pieces(ranks());
+    for (int rank = 0; rank < ranks(); ++rank) pieces[rank] = piece(record(rank));
+    std::vector<Quantity> quantities;
+    for (auto& [rank, value] : contract_.reduce(pieces, rule)) {
+      quantities.push_back(
+          {.key = key, .rank = rank, .by_row = rule.is_split(), .value = std::move(value)});
     }
-    const double factor = intended_factor(plan_, case_, of_reference(), kLoss, step_);
+    return quantities;
+  }
+
+  void add_terms() {
+    std::map<std::string, std::vector<Array>> terms;
+    for (int rank = 0; rank < ranks(); ++rank) {
+      for (const auto& [name, value] : record(rank).terms) {
+        terms.try_emplace(name, ranks()).first->second[rank].data = {value};
+      }
+    }
     double total = 0;
-    for (auto [name, value] : terms) {
-      if (!name.empty() && skips(name)) continue;
-      value /= rank_divisor(plan_, case_, of_reference()) *
-               intended_factor(plan_, case_, of_reference(), name, step_, factor);
-      total += value;
-      if (!name.empty()) add({.key = key(Kind::term, name), .value = {.data = {value}}});
+    for (const auto& [name, values] : terms) {
+      if (!contract_.counts_in_loss(name)) {
+        result_.skipped.insert(name);
+        continue;
+      }
+      std::vector<const Array*> pieces;
+      pieces.reserve(values.size());
+      for (const Array& value : values) pieces.push_back(value.data.empty() ? nullptr : &value);
+      Array value = contract_.reduce(pieces, contract_.term_rule(name, step_)).front().value;
+      total += value.data.front();
+      if (!name.empty()) add({.key = key(Kind::term, name), .value = std::move(value)});
     }
     add({.key = key(Kind::loss, kLoss), .value = {.data = {total}}});
   }
 
   void add_output() {
-    const bool on_each_rank = plan_.signature().output == Signature::Output::all_rows;
-    const double factor = intended_factor(plan_, case_, of_reference(), kOutput, step_);
-    Array whole;
-    for (int rank = 0; rank < ranks(); ++rank) {
-      Array output = record(rank).output.value_or(Array());
-      scale(output, 1 / factor);
-      if (on_each_rank) {
-        add({.key = key(Kind::output, kOutput), .rank = rank, .value = std::move(output)});
-      } else {
-        append_rows(whole, output);
-      }
+    const auto output = [](const StepRecord& each) {
+      return each.output ? &*each.output : nullptr;
+    };
+    for (Quantity& each :
+         reduced(key(Kind::output, kOutput), contract_.output_rule(step_), output)) {
+      add(std::move(each));
     }
-    if (!on_each_rank) add({.key = key(Kind::output, kOutput), .by_row = true, .value = whole});
   }
 
   void add_gradients() {
     std::set<std::string> names = names_in(&StepRecord::gradients);
     for (const Input& input : plan_.signature().inputs) {
-      if (names.erase(input.name) == 0) continue;
-      if (input.is_split()) {
-        add_split_gradient(input);
-      } else {
-        add_shared_gradient(input.name);
-      }
+      if (names.erase(input.name) > 0) add_gradient(input.name, input.unit);
     }
     for (const std::string& name : names) {
-      if (!private_.contains(name)) add_shared_gradient(name);
+      if (!private_.contains(name)) add_gradient(name, false);
     }
   }
 
-  [[nodiscard]] Quantity divided(const std::string& name, Array gradient, bool averaged) const {
-    scale(gradient, 1 / gradient_divisor(plan_, case_, of_reference(), averaged, name, step_));
-    return {.key = key(Kind::gradient, name), .value = std::move(gradient)};
-  }
-
-  void add_split_gradient(const Input& input) {
-    Array whole;
-    for_each_holder(&StepRecord::gradients, input.name, 0, ranks(),
-                    [&](int, const Array& part) { append_rows(whole, part); });
-    Quantity quantity = divided(input.name, std::move(whole), false);
-    quantity.by_row = true;
-    quantity.size = max_abs(quantity.value);
-    if (input.unit) remove_radial_part(quantity.value, batch_.steps[step_].inputs.at(input.name));
-    add(std::move(quantity));
-  }
-
-  void add_shared_gradient(const std::string& name) {
-    const bool averaged = run_.ranks.front().synced_parameters.contains(name);
-    std::optional<Array> sum;
-    for_each_holder(&StepRecord::gradients, name, 0, ranks(), [&](int rank, const Array& part) {
-      if (averaged) {
-        Quantity quantity = divided(name, part, true);
-        quantity.rank = rank;
-        add(std::move(quantity));
-      } else if (sum) {
-        add_scaled(*sum, part, 1);
-      } else {
-        sum = part;
+  void add_gradient(const std::string& name, bool of_unit_rows) {
+    const auto gradient = [&](const StepRecord& each) {
+      const auto found = each.gradients.find(name);
+      return found == each.gradients.end() ? nullptr : &found->second;
+    };
+    const Rule rule =
+        contract_.gradient_rule(name, run_.ranks.front().synced_parameters.contains(name), step_);
+    for (Quantity& each : reduced(key(Kind::gradient, name), rule, gradient)) {
+      if (of_unit_rows) {
+        each.size = max_abs(each.value);
+        remove_radial_part(each.value, batch_.steps[step_].inputs.at(name));
       }
-    });
-    if (sum) add(divided(name, std::move(*sum), false));
+      add(std::move(each));
+    }
   }
 
   void add_exposed() {
     for (const std::string& name : names_in(&StepRecord::exposed)) {
-      const bool mask = has_item(plan_.signature().exposed_masks, name) || name.ends_with("mask");
+      const bool mask = has_item(plan_.signature().exposed_masks, name) ||
+                        std::ranges::any_of(plan_.signature().mask_globs, [&](const auto& glob) {
+                          return glob_matches(glob, name);
+                        });
       for (int group = 0; group < case_.groups(); ++group) {
         add_exposed_of_group(key(mask ? Kind::mask : Kind::statistic, name, group));
       }
@@ -202,6 +202,7 @@ class Reducer {
   const Batch& batch_;
   const Run& run_;
   const Quantities* reference_;
+  Contract contract_;
   std::set<std::string> private_;
   int step_ = 0;
   Quantities result_;
@@ -228,26 +229,6 @@ double loss_of(const StepRecord& record) {
   double total = 0;
   for (const auto& [name, value] : record.terms) total += value;
   return total;
-}
-
-std::string describe(const QuantityKey& key) {
-  switch (key.kind) {
-    case Kind::loss:
-    case Kind::output:
-      return "the " + key.name;
-    case Kind::term:
-      return "the term " + key.name;
-    case Kind::gradient:
-      return "the gradient of " + key.name;
-    case Kind::mask:
-    case Kind::statistic:
-      return "the exposed " + key.name;
-    case Kind::buffer:
-      return "the buffer " + key.name;
-    case Kind::parameter:
-      break;
-  }
-  return fmt::format("the parameter {} after an SGD step", key.name);
 }
 
 }  // namespace rankcheck

@@ -7,21 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "harness/case/array.h"
+#include "harness/contract/contract.h"
+#include "harness/record/quantity_key.h"
 #include "harness/world/run.h"
 
 namespace rankcheck {
-
-// In the order in which they are compared.
-enum class Kind : std::uint8_t { loss, term, output, gradient, mask, buffer, statistic, parameter };
-
-struct QuantityKey {
-  int step = 0;
-  Kind kind = Kind::loss;
-  std::string name;
-  int group = 0;  // For what each subgroup has of its own.
-
-  auto operator<=>(const QuantityKey&) const = default;
-};
 
 // One tensor of a run, reduced over the ranks as the contract says. See docs/families.md.
 struct Quantity {
@@ -48,8 +39,5 @@ Quantities reduce_subject(const Plan& plan, const Case& test_case, const Batch& 
 
 // The sum of one rank's terms.
 double loss_of(const StepRecord& record);
-
-// "the gradient of image"
-std::string describe(const QuantityKey& key);
 
 }  // namespace rankcheck

@@ -2,25 +2,23 @@
 
 #include <algorithm>
 #include <utility>
+#include "harness/report/words/failures.h"
 
 namespace rankcheck {
 
-std::string what_reference_does(const Failure& failure) {
-  const std::string& message = failure.message;
-  const std::size_t verb = message.find(" raised ");
-  return verb == std::string::npos ? "fails: " + message : "raises " + message.substr(verb + 8);
-}
-
 Reference::Reference(const Plan& plan, const Case& test_case, const Batch& batch,
-                     const Run* subject, bool widen)
+                     const Run* subject, const RunOptions& experiment)
     : plan_(plan),
       case_(test_case),
       batch_(batch),
-      widened_(widen),
-      run_(run_reference(plan, test_case, batch, {.widen = widen, .draws_of = subject})) {
+      reading_(experiment.reading),
+      widened_(experiment.widen),
+      run_(run_reference(plan, test_case, batch,
+                         {.widen = widened_, .draws_of = subject, .reading = reading_})) {
   // Code that makes float32 tensors of its own cannot always take float64 inputs as it stands.
-  if (run_.failure && !run_.misuse && !widen) {
-    Run widened = run_reference(plan, test_case, batch, {.widen = true, .draws_of = subject});
+  if (run_.failure && !run_.misuse && !widened_) {
+    Run widened = run_reference(plan, test_case, batch,
+                                {.widen = true, .draws_of = subject, .reading = reading_});
     widened_ = !widened.failure;
     if (widened_) run_ = std::move(widened);
   }
@@ -30,8 +28,9 @@ Reference::Reference(const Plan& plan, const Case& test_case, const Batch& batch
   }
   quantities_ = quantities_of(run_);
   const auto broken = std::ranges::find_if(quantities_.all, [](const Quantity& quantity) {
-    return quantity.key.kind <= Kind::gradient ? !all_finite(quantity.value)
-                                               : has_nan(quantity.value);
+    // State may hold infinities on purpose, as a running maximum does at its start.
+    return is_value_or_gradient(quantity.key.kind) ? !all_finite(quantity.value)
+                                                   : has_nan(quantity.value);
   });
   if (broken != quantities_.all.end()) {
     undefined_ = "gives NaN or infinity for " + describe(broken->key);
@@ -41,6 +40,7 @@ Reference::Reference(const Plan& plan, const Case& test_case, const Batch& batch
 Run Reference::rerun(RunOptions options) const {
   options.widen = options.widen || (widened_ && !options.in_case_dtype);
   options.draws_of = &run_;
+  options.reading = reading_;
   return run_reference(plan_, case_, batch_, options);
 }
 

@@ -7,15 +7,13 @@
 
 namespace rankcheck {
 
-// Completes "the reference ...".
-std::string what_reference_does(const Failure& failure);
-
 // The reference on one case: its result in float64, and further runs that differ in one respect.
 class Reference {
  public:
-  // `subject` is the run whose random draws are replayed, if the signature has any.
+  // `subject` is the run whose random draws are replayed, if the signature has any. Of the
+  // experiment's options, the reference follows `widen` and `reading`.
   Reference(const Plan& plan, const Case& test_case, const Batch& batch, const Run* subject,
-            bool widen);
+            const RunOptions& experiment);
 
   [[nodiscard]] const Run& run() const { return run_; }
   [[nodiscard]] const Quantities& quantities() const { return quantities_; }
@@ -35,6 +33,7 @@ class Reference {
   const Plan& plan_;
   const Case& case_;
   const Batch& batch_;
+  int reading_;
   bool widened_;
   Run run_;
   Quantities quantities_;

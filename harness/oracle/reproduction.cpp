@@ -2,10 +2,11 @@
 
 #include <array>
 #include <cstdint>
-#include "harness/contract/contract.h"
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
 #include "harness/case/strides.h"
+#include "harness/contract/contract.h"
+#include "harness/contract/rules_json.h"
 #include "harness/oracle/exhibit.h"
 
 namespace rankcheck {
@@ -18,7 +19,10 @@ class Writer {
   Json tensor(const Array& array, Dtype dtype, Layout layout = Layout::contiguous) {
     numbers_ += array.data.size();
     Json json{{"shape", array.shape}, {"dtype", name_of(dtype)}};
-    if (fits()) json["data"] = array.data;
+    if (numbers_ > kMostNumbers) {
+      throw UsageError(fmt::format("its case has more than {} numbers", kMostNumbers));
+    }
+    json["data"] = array.data;
     if (layout == Layout::broadcast) {
       json["broadcast"] = true;
     } else if (layout != Layout::contiguous) {
@@ -27,7 +31,8 @@ class Writer {
     return json;
   }
 
-  Json input(const Input& input, const Case& test_case, const Step& step, const Array& whole) {
+  Json input(const Input& input, const Case& test_case, const Contract& contract, int step,
+             const Array& whole) {
     const Dtype dtype = dtype_of(input, test_case);
     const Layout layout =
         input.is_scalar() ? Layout::contiguous : test_case.inputs.at(input.name).layout;
@@ -36,27 +41,31 @@ class Writer {
               {"split", input.is_split()},
               {"integer", input.kind == Input::Kind::labels || input.kind == Input::Kind::tokens}};
     if (!input.is_split()) json["parts"].push_back(tensor(whole, dtype, layout));
-    const std::int64_t fold = fold_of(input, test_case);
     for (int rank = 0; input.is_split() && rank < test_case.world_size(); ++rank) {
       json["parts"].push_back(
-          tensor(slice_rows(whole, first_row(step.rows, rank) * fold, step.rows[rank] * fold),
-                 dtype, layout));
+          tensor(piece_of(whole, contract.mesh(), contract.placements_of(input, step), rank), dtype,
+                 layout));
     }
     return json;
   }
 
-  Json run(const Plan& plan, const Case& test_case, const Batch& batch) {
+  // `seen` gives the names of the subject's terms and parameters, as far as they are known.
+  Json run(const Plan& plan, const Case& test_case, const Batch& batch, const Run& seen) {
+    const Contract contract(plan, test_case, Side::subject);
     Json json{{"case", case_to_json(test_case)},
               {"backward", plan.signature().backward},
               {"learning_rate", kLearningRate},
               {"state", Json::object()}};
-    for (std::size_t index = 0; index < test_case.steps.size(); ++index) {
+    for (int index = 0; index < std::ssize(test_case.steps); ++index) {
       const Step& step = test_case.steps[index];
-      Json each{{"rows", step.rows}, {"eval", step.eval}, {"upstream", Json::array()}};
+      Json each{{"rows", step.rows},
+                {"eval", step.eval},
+                {"upstream", Json::array()},
+                {"rules", rules_as_json(contract, plan.signature(), seen, index)}};
       for (const Input& one : plan.signature().inputs) {
         if (one.is_tensor()) {
           each["inputs"][one.name] =
-              input(one, test_case, step, batch.steps[index].inputs.at(one.name));
+              input(one, test_case, contract, index, batch.steps[index].inputs.at(one.name));
         }
       }
       for (const Array& upstream : batch.steps[index].upstream) {
@@ -73,43 +82,41 @@ class Writer {
     return json;
   }
 
-  [[nodiscard]] bool fits() const { return numbers_ <= kMostNumbers; }
-
  private:
   std::size_t numbers_ = 0;
 };
 
 }  // namespace
 
-std::optional<Json> reproduction_of_run(const Plan& plan, const Case& test_case) {
-  Writer writer;
-  const Json json = writer.run(plan, test_case, make_batch(plan.signature(), test_case));
-  return writer.fits() ? std::optional(json) : std::nullopt;
+Json reproduction_of_run(const Plan& plan, const Case& test_case) {
+  return Writer().run(plan, test_case, make_batch(plan.signature(), test_case), {});
 }
 
-std::optional<Json> reproduction_of(const Failure& failure, Trial& trial) {
+Json reproduction_of(const Failure& failure, Trial& trial) {
   Writer writer;
-  Json json = writer.run(trial.plan, trial.test_case, trial.batch);
+  Json json = writer.run(trial.plan, trial.test_case, trial.batch, trial.subject());
+  if (trial.plan.has_known_wrong_value) throw UsageError("an accepted fault makes its loss wrong");
   const Comparison* mismatch = mismatch_behind(failure, trial);
   if (mismatch == nullptr) {
-    if (failure.property != "descent" && failure.property != "determinism") return std::nullopt;
+    if (failure.is<RunsDiffer>()) throw UsageError("a script cannot choose the order of its ranks");
+    if (!failure.is<WrongSlope, InputOverwritten>()) {
+      throw UsageError("no tensor of this case shows the fault");
+    }
     json["wrong"] = {{"kind", failure.property}, {"name", failure.tensor}, {"step", failure.step}};
-    return writer.fits() ? std::optional(json) : std::nullopt;
+    return json;
   }
   constexpr std::array kKinds{"loss", "term",   "output",    "gradient",
                               "mask", "buffer", "statistic", "parameter"};
   const QuantityKey& key = mismatch->expected->key;
-  const bool is_scaled = key.kind <= Kind::gradient;
-  json["wrong"] = {
-      {"kind", kKinds.at(static_cast<std::size_t>(key.kind))},
-      {"name", key.name},
-      {"step", key.step},
-      {"rank", mismatch->got->rank ? Json(*mismatch->got->rank) : Json()},
-      {"factor",
-       is_scaled ? intended_factor(trial.plan, trial.test_case, false, key.name, key.step) : 1},
-      {"expected", writer.tensor(mismatch->expected->value, Dtype::float64)},
-      {"tolerance", trial.tolerance().of(*mismatch->expected)}};
-  return writer.fits() ? std::optional(json) : std::nullopt;
+
+  json["wrong"] = {{"kind", kKinds.at(static_cast<std::size_t>(key.kind))},
+                   {"name", key.name},
+                   {"step", key.step},
+                   {"rank", mismatch->got->rank ? Json(*mismatch->got->rank) : Json()},
+
+                   {"expected", writer.tensor(mismatch->expected->value, Dtype::float64)},
+                   {"tolerance", trial.tolerance().of(*mismatch->expected)}};
+  return json;
 }
 
 }  // namespace rankcheck

@@ -5,23 +5,32 @@
 #include <cmath>
 #include <limits>
 
-#include "harness/case/precision.h"
 #include "harness/base/random.h"
+#include "harness/case/precision.h"
 
 namespace rankcheck {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// Each run is one draw of how rounding might fall. The largest of twelve, four at each amplitude,
+// is seldom below a typical draw, and the margin covers the rest.
 constexpr int kNoisyRuns = 12;
-// Noise flips a tie only some of the time.
+// Noise flips a tie only about half of the time, and a case may have several.
 constexpr int kNoisyRunsWithKinks = 36;
+// The reference's own error in a low dtype is a single sample, and a correct subject that sums in
+// another order draws another.
 constexpr double kOwnErrorMargin = 16;
 
+// Noise is drawn at random, while real rounding errors can all fall one way, as in a sum of equal
+// terms. Wide dtypes can afford a large margin for that: in float32 it is still below 0.001%. In
+// the 16-bit ones it would exceed the result itself.
 double margin_for(Dtype dtype) {
-  return dtype <= Dtype::float32 ? 128 : 16;
+  return is_half(dtype) ? 16 : 128;
 }
 
-// float64 noise must be amplified, or float64 itself would round most of it away.
+// Deviations are divided by the amplitude. Weak noise shows slopes that stronger noise would step
+// over, and strong noise reaches ties that lie a few roundoffs away. float64 noise must be
+// amplified, or float64 itself would round most of it away.
 double amplitude_of(int run, Dtype dtype) {
   constexpr std::array kUsual{1.0, 1.0 / 64, 4.0};
   constexpr std::array kFloat64{256.0, 256.0, 2.0};
@@ -57,7 +66,9 @@ double Tolerance::of(const Quantity& expected) const {
 }
 
 bool Tolerance::is_vacuous(const Quantity& expected) const {
-  // A tensor that should be zero, as a key's bias in attention, is measured against its peers.
+  // A tolerance of over a quarter of a tensor could hide the mildest usual fault, a factor such as
+  // (W-1)/W. A tensor that should be zero, as a key's bias in attention, has no size of its own,
+  // and counts as checked if it is held to a thousandth of its peers.
   constexpr double kOfPeers = 1024;
   const std::size_t index = index_of(expected);
   if (expected.size == 0 && deviations_[index] == 0 && admitted_[index] == 0) return false;
@@ -78,6 +89,7 @@ bool Tolerance::refine() {
   if (noisy_runs_ == 1 || obstacle_) obstacle_ = run.failure;
   has_kinks_ = has_kinks_ || run.ops.has_kinks;
   const Quantities noisy = reference_->quantities_of(run);
+  // Smooth code moves by a few roundoffs. Halfway from there to 1, on a log scale, it has jumped.
   const double jump = std::sqrt(precision_of(dtype_).roundoff);
   for (const Quantity& expected : reference_->quantities().all) {
     const double deviation = distance(expected, noisy);

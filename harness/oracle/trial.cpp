@@ -7,17 +7,13 @@
 #include <cmath>
 #include <utility>
 
-#include "harness/case/names.h"
 #include "harness/base/text.h"
+#include "harness/case/names.h"
+#include "harness/case/precision.h"
+#include "harness/report/words/failures.h"
 
 namespace rankcheck {
 namespace {
-
-// How many times the tolerance after one noisy run an error must be, to count as gross. Below
-// float64 there is less room between rounding and the result itself.
-double gross_multiple(Dtype dtype) {
-  return dtype == Dtype::float64 ? 0x1p16 : 32;
-}
 
 double error_of(const Quantity& got, const Quantity& expected) {
   return same_shape(got.value, expected.value) ? max_difference(got.value.data, expected.value.data)
@@ -43,14 +39,13 @@ void Trial::run_subject_under(Instrument* instrument) {
   options.instrument = instrument;
   subject_ = run_subject(plan, test_case, batch, options);
   if (subject_->misuse) throw UsageError(*subject_->misuse);
-  warnings.insert(subject_->warnings.begin(), subject_->warnings.end());
+  call_warnings = subject_->warnings;
 }
 
 Reference& Trial::reference() {
   if (reference_) return *reference_;
-  const bool replays_draws = std::ranges::any_of(plan.signature().inputs, &Input::numbered);
-  reference_.emplace(plan, test_case, batch, replays_draws ? &subject() : nullptr,
-                     subject_options.widen);
+  reference_.emplace(plan, test_case, batch, plan.replays_draws() ? &subject() : nullptr,
+                     subject_options);
   if (const std::optional<std::string>& misuse = reference_->run().misuse) {
     if (plan.reference_kind == Plan::Reference::itself) throw UsageError(*misuse);
     throw ReferenceError("breaks the contract: " + *misuse);
@@ -61,16 +56,17 @@ Reference& Trial::reference() {
 std::optional<std::string> Trial::discarded_because() {
   if (reference().undefined_because()) return reference().undefined_because();
   const std::optional<Failure>& failure = subject().failure;
-  if (!failure || failure->cause != "exception") return std::nullopt;
+  // Once the device is lost, the reference would fail too, whatever it is.
+  if (!failure || !failure->is_exception() || failure->loses_device()) return std::nullopt;
   const std::optional<Failure>& on_one_device = reference().in_case_dtype().failure;
   if (!on_one_device) return std::nullopt;
-  const std::string dtype = name_of(test_case.autocast.value_or(test_case.dtype));
+  const std::string dtype = name_of(computing_dtype(test_case));
   warnings.insert(fmt::format(
       "{} raises {} in {} too, so such cases say nothing about distribution; if it is not meant "
       "for that dtype, leave it out of dtypes",
       plan.reference_kind == Plan::Reference::itself ? "a single rank" : "the reference",
-      on_one_device->kind, dtype));
-  return fmt::format("cannot run in {}: {}", dtype, on_one_device->message);
+      on_one_device->is<Raised>() ? on_one_device->as<Raised>()->type : "", dtype));
+  return fmt::format("cannot run in {}: {}", dtype, describe(*on_one_device));
 }
 
 Quantities Trial::reduce(const Run& subject_run) {
@@ -151,8 +147,8 @@ void Trial::note_state_not_compared() {
 const std::vector<Comparison>& Trial::mismatches() {
   if (mismatches_) return *mismatches_;
   got();
-  restart_tolerance(test_case.autocast.value_or(test_case.dtype));
-  widen_tolerance(effort != Effort::full);
+  restart_tolerance(computing_dtype(test_case));
+  widen_tolerance(effort == Effort::full);
   mismatches_.emplace();
   std::ranges::copy_if(comparisons_, std::back_inserter(*mismatches_), [&](const Comparison& each) {
     return each.error > tolerance_->of(*each.expected);
@@ -167,7 +163,7 @@ const Tolerance& Trial::tolerance() {
 
 void Trial::settle() {
   mismatches();
-  if (!settled_) widen_tolerance(false);
+  if (!settled_) widen_tolerance(true);
 }
 
 void Trial::restart_tolerance(Dtype dtype) {
@@ -175,34 +171,43 @@ void Trial::restart_tolerance(Dtype dtype) {
                      plan.signature().output == Signature::Output::all_rows);
 }
 
-bool Trial::exceeds_tolerance(double times) const {
-  return std::ranges::any_of(comparisons_, [&](const Comparison& each) {
-    return each.error > times * tolerance_->of(*each.expected);
-  });
+Standing Trial::standing() const {
+  Standing worst = Standing::within;
+  for (const Comparison& each : comparisons_) {
+    const double allowed = tolerance_->of(*each.expected);
+    if (each.error > gross_multiple(tolerance_->dtype()) * allowed) return Standing::gross;
+    if (each.error > allowed) worst = Standing::beyond;
+  }
+  return worst;
 }
 
-void Trial::widen_tolerance(bool stop_early) {
-  const auto done = [&] { return stop_early && !exceeds_tolerance(1); };
-  if (done()) return;
-  tolerance_->refine();
-  if (done()) return;
-  if (tolerance_->dtype() == Dtype::float64 && computes_in_float32()) {
-    notes.insert("it computes in float32 in float64 cases, so those are judged at float32");
-    restart_tolerance(Dtype::float32);
-    if (done()) return;
-    tolerance_->refine();
-  }
-  const bool gross = stop_early && effort == Effort::hasty &&
-                     exceeds_tolerance(gross_multiple(tolerance_->dtype()));
-  // An experiment that wants the whole tolerance gets a sketch of it.
-  const bool sketch = gross || (!stop_early && effort == Effort::hasty && !exceeds_tolerance(1));
-  while (!sketch && !done() && tolerance_->refine()) {
-  }
-  if (done()) return;
-  settled_ = !gross;
-  if (test_case.dtype != Dtype::float64) {
-    tolerance_->admit(reference().quantities_of(reference().in_case_dtype()),
-                      test_case.world_size());
+void Trial::widen_tolerance(bool wants_whole) {
+  ToleranceProgress progress{.effort = effort, .wants_whole = wants_whole};
+  while (true) {
+    progress.standing = standing();
+    progress.dtype = tolerance_->dtype();
+    switch (const ToleranceStep step = next_step(progress)) {
+      case ToleranceStep::stop:
+        return;
+      case ToleranceStep::make_noisy_run:
+        ++progress.noisy_runs;
+        progress.has_more_runs = tolerance_->refine();
+        break;
+      case ToleranceStep::look_for_float32:
+        progress.looked_for_float32 = true;
+        if (!computes_in_float32()) break;
+        notes.insert("it computes in float32 in float64 cases, so those are judged at float32");
+        restart_tolerance(Dtype::float32);
+        progress = {.effort = effort, .wants_whole = wants_whole};
+        break;
+      case ToleranceStep::finish:
+      case ToleranceStep::finish_early:
+        settled_ = step == ToleranceStep::finish;
+        if (test_case.dtype == Dtype::float64) return;
+        tolerance_->admit(reference().quantities_of(reference().in_case_dtype()),
+                          test_case.world_size());
+        return;
+    }
   }
 }
 

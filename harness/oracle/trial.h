@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "harness/oracle/tolerance.h"
+#include "harness/oracle/tolerance_policy.h"
 
 namespace rankcheck {
 
@@ -15,12 +16,6 @@ namespace rankcheck {
 class ReferenceError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
-};
-
-enum class Effort : std::uint8_t {
-  hasty,   // A gross error fails after one noisy run. For experiments, never for a verdict.
-  normal,  // Noisy runs stop as soon as everything passes.
-  full,    // All noisy runs are made.
 };
 
 struct Comparison {
@@ -44,6 +39,7 @@ class Trial {
   const RunOptions subject_options;  // An experiment's. Further runs of the subject keep them.
   const Batch batch;
   std::set<std::string> warnings;
+  std::vector<CallWarning> call_warnings;
   std::set<std::string> notes;
 
   const Run& subject();
@@ -71,10 +67,10 @@ class Trial {
   void pair_up();
   void reject_or_note(const Quantity& unmatched);
   void note_state_not_compared();
-  void widen_tolerance(bool stop_early);
+  void widen_tolerance(bool wants_whole);
   void restart_tolerance(Dtype dtype);
   bool computes_in_float32();
-  [[nodiscard]] bool exceeds_tolerance(double times) const;
+  [[nodiscard]] Standing standing() const;
 
   std::optional<Run> subject_;
   std::optional<Reference> reference_;

@@ -6,10 +6,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/base/text.h"
 #include "harness/case/limits.h"
 #include "harness/case/names.h"
+#include "harness/case/precision.h"
 #include "harness/case/shape.h"
-#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -58,26 +59,6 @@ void check_listed(const Input& input, const Case& test_case) {
 
 }  // namespace
 
-bool numbers_fit(const Input& input, const Case& test_case, const std::vector<double>& numbers) {
-  if (input.kind == Input::Kind::labels || input.kind == Input::Kind::tokens) {
-    const Domain classes = whole_between(0, size_of(input.classes, test_case) - 1);
-    const auto is_pad = [&](double value) {
-      return input.pad && value == static_cast<double>(*input.pad);
-    };
-    return !is_pad(numbers.front()) && std::ranges::is_partitioned(numbers, std::not_fn(is_pad)) &&
-           std::ranges::all_of(numbers, [&](double v) { return is_pad(v) || classes.contains(v); });
-  }
-  if (input.domain) {
-    return std::ranges::all_of(numbers, [&](double v) { return input.domain->contains(v); });
-  }
-  if (!input.unit) return true;
-  const auto width = static_cast<std::ptrdiff_t>(item_shape(input, test_case).back());
-  for (auto first = numbers.begin(); first != numbers.end(); first += width) {
-    if (std::count(first, first + width, 0.0) == width) return false;
-  }
-  return true;
-}
-
 Case completed(Case test_case, const Space& space) {
   std::vector<std::string> inputs;
   for (const Input& input : space.signature.inputs) {
@@ -97,14 +78,13 @@ Case completed(Case test_case, const Space& space) {
     throw UsageError(
         fmt::format("its inputs are past the limit of {} elements", limits::kElements));
   }
-  if (test_case.group_size > 0 && !space.signature.is_layer()) {
+  if (test_case.group_size > 0 && !space.signature.takes_subgroups) {
     throw UsageError("it has a group_size, but the subject takes no group");
   }
-  if (test_case.autocast &&
-      (test_case.dtype != Dtype::float32 || *test_case.autocast <= Dtype::float32)) {
+  if (test_case.autocast && (test_case.dtype != Dtype::float32 || !is_half(*test_case.autocast))) {
     throw UsageError("autocast must be float16 or bfloat16, and needs the dtype float32");
   }
-  if (test_case.mixed_precision && test_case.dtype <= Dtype::float32) {
+  if (test_case.mixed_precision && !is_half(test_case.dtype)) {
     throw UsageError("mixed_precision needs the dtype float16 or bfloat16");
   }
   for (const Input& input : space.signature.inputs) {

@@ -7,8 +7,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "harness/case/shape.h"
 #include "harness/base/text.h"
+#include "harness/case/shape.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {
@@ -106,7 +106,7 @@ class FactorParser {
 
 }  // namespace
 
-Variables factor_variables(const Case& test_case, int step) {
+Variables factor_variables(const Signature& signature, const Case& test_case, int step) {
   const double rows = total_rows(test_case.steps.at(step).rows);
   const double ranks = test_case.world_size();
   Variables variables{{"W", ranks}, {"N", rows}, {"n", rows / ranks}};
@@ -114,8 +114,7 @@ Variables factor_variables(const Case& test_case, int step) {
   for (const auto& [name, value] : test_case.options) {
     if (const auto number = as_number(value)) variables.emplace(name, *number);
   }
-  const auto size = variables.lower_bound("chunk");
-  if (size != variables.end() && size->first.starts_with("chunk")) {
+  if (const auto size = variables.find(signature.micro_batch_option); size != variables.end()) {
     variables.emplace("chunks", std::ceil(rows / ranks / size->second));
   }
   return variables;

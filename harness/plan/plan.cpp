@@ -6,10 +6,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/plan/completion.h"
-#include "harness/plan/factor.h"
-#include "harness/case/shape.h"
 #include "harness/base/text.h"
+#include "harness/case/shape.h"
+#include "harness/plan/completion.h"
+#include "harness/plan/defaults.h"
+#include "harness/plan/factor.h"
 
 namespace rankcheck {
 namespace {
@@ -54,7 +55,8 @@ void check_input(const Input& input) {
 
 Signature own_signature(const Declaration& declaration) {
   if (declaration.inputs.empty()) {
-    throw UsageError("it needs a family, such as \"clip\", or inputs");
+    throw UsageError(fmt::format("it needs a family, such as \"{}\", or inputs",
+                                 registered_families().begin()->first));
   }
   std::ranges::for_each(declaration.inputs, check_input);
   if (std::ranges::none_of(declaration.inputs, &Input::is_split)) {
@@ -66,7 +68,8 @@ Signature own_signature(const Declaration& declaration) {
 void check_scales(const Plan& plan) {
   Case smallest{.steps = {{.rows = {2, 2}}}};
   number_rows(smallest);
-  const Variables variables = factor_variables(completed(smallest, plan.declared), 0);
+  const Variables variables =
+      factor_variables(plan.signature(), completed(smallest, plan.declared), 0);
   for (const auto& [pattern, factor] : plan.subject.declaration.scales) {
     try {
       const double value = evaluate_factor(factor, variables);
@@ -77,6 +80,15 @@ void check_scales(const Plan& plan) {
       throw UsageError(fmt::format("scales[\"{}\"]: {}", pattern, error.what()));
     }
   }
+}
+
+[[noreturn]] void reject_groups() {
+  std::vector<std::string> names;
+  for (const auto& [name, family] : registered_families()) {
+    if (with_defaults(family.signature).takes_subgroups) names.push_back(name);
+  }
+  throw UsageError(
+      fmt::format("groups=True applies to the {} family alone; remove it", spoken_list(names)));
 }
 
 Plan resolve(const Subject& subject, const Ranges& ranges) {
@@ -103,6 +115,8 @@ Plan resolve(const Subject& subject, const Ranges& ranges) {
     throw UsageError("backward=True needs a subject that returns a loss; remove it");
   }
   signature.backward = signature.backward || declaration.backward;
+  signature = with_defaults(std::move(signature));
+  if (declaration.groups && !signature.takes_subgroups) reject_groups();
   const bool stateful = subject.factory.stateful || signature.is_layer() || signature.has_modules();
   plan.declared = make_space(signature, declaration, stateful, {});
   plan.space = make_space(signature, declaration, stateful, ranges);
@@ -117,6 +131,11 @@ std::string Plan::describe_reference() const {
   if (reference_kind == Reference::itself) return "itself on one rank";
   if (reference_kind == Reference::declared) return "its declared reference";
   return fmt::format("the {} reference", subject.declaration.family);
+}
+
+bool Plan::replays_draws() const {
+  return std::ranges::any_of(signature().inputs,
+                             [](const Input& input) { return input.form.replays_draws; });
 }
 
 bool Plan::skips(const std::string& property_or_tensor) const {

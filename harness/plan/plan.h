@@ -23,10 +23,15 @@ struct Plan {
 
   RealWorld* real_world = nullptr;  // Where the subject runs, if not on the simulator.
   bool on_gpu = false;
+  // An accepted fault makes the loss wrong, so the reference's gradient is not what to expect.
+  bool has_known_wrong_value = false;
 
   [[nodiscard]] const Signature& signature() const { return space.signature; }
   [[nodiscard]] std::string describe_reference() const;
 
+  [[nodiscard]] bool is_own_reference() const { return reference_kind == Reference::itself; }
+  // The reference is given the subject's random draws.
+  [[nodiscard]] bool replays_draws() const;
   [[nodiscard]] bool skips(const std::string& property_or_tensor) const;
 };
 

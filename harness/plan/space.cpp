@@ -7,10 +7,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "harness/base/text.h"
 #include "harness/case/limits.h"
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
-#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -38,7 +38,8 @@ template <typename Value>
 std::vector<Value> narrowed(const std::vector<Value>& declared, std::vector<Value> asked,
                             const std::vector<Value>& otherwise) {
   if (asked.empty()) return sorted(declared.empty() ? otherwise : declared);
-  std::erase_if(asked, [&](Value value) { return !declared.empty() && !has_item(declared, value); });
+  std::erase_if(asked,
+                [&](Value value) { return !declared.empty() && !has_item(declared, value); });
   return sorted(asked);
 }
 
@@ -265,9 +266,6 @@ bool Space::allows_mixed_precision() const {
 
 Space make_space(const Signature& signature, const Declaration& declaration, bool stateful,
                  const Ranges& ranges) {
-  if (declaration.groups && !signature.is_layer()) {
-    throw UsageError("groups=True applies to the syncbn family alone; remove it");
-  }
   Space space{.signature = signature,
               .groups = declaration.groups,
               .strided = declaration.strided,

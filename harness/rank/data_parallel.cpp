@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "harness/calls/rank_context.h"
 #include "harness/case/array.h"
 #include "harness/taps/tap.h"
-#include "harness/calls/rank_context.h"
 #include "harness/tensors/tensors.h"
 
 namespace rankcheck {

@@ -1,25 +1,15 @@
 #pragma once
 
 #include <algorithm>
-#include <optional>
-
+#include <cstdint>
+#include "harness/base/serial.h"
 #include "harness/case/json.h"
 #include "harness/record/failure.h"
-#include "rankcheck/result.h"
-
-// How the types that several kinds of message hold go into one. See channel.h.
-
-template <typename Value>
-struct nlohmann::adl_serializer<std::optional<Value>> {
-  static void to_json(rankcheck::Json& json, const std::optional<Value>& value) {
-    if (value) json = *value;
-  }
-  static void from_json(const rankcheck::Json& json, std::optional<Value>& value) {
-    if (!json.is_null()) value = json.get<Value>();
-  }
-};
+#include "rankcheck/array.h"
 
 namespace rankcheck {
+
+// How the types that several kinds of message hold go into one.
 
 inline void to_json(Json& json, const Case& test_case) {
   if (!test_case.steps.empty()) json = case_to_json(test_case);
@@ -42,10 +32,12 @@ inline void from_json(const Json& json, Array& array) {
   std::ranges::copy(bytes, reinterpret_cast<std::uint8_t*>(array.data.data()));
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SourcePlace, file, line, column, end_line, end_column)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankTrace::Call, ordinal, text, stuck)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankTrace, finished, calls)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, property, cause, tensor, message, detail, kind, step,
-                                   trace)
+RANKCHECK_MESSAGE(SourcePlace, file, line, column, end_line, end_column)
+RANKCHECK_MESSAGE(CallOrigin, place, called_from, in_backward, by_training_loop)
+RANKCHECK_MESSAGE(CallWarning, problem, operation, origin)
+
+// Out of line, since its many alternatives are slow to compile.
+void to_json(Json& json, const Failure& failure);
+void from_json(const Json& json, Failure& failure);
 
 }  // namespace rankcheck

@@ -7,12 +7,14 @@
 #include <array>
 #include <cctype>
 
+#include "harness/base/text.h"
 #include "harness/case/names.h"
 #include "harness/oracle/property.h"
 #include "harness/report/figures.h"
 #include "harness/report/mutants.h"
+#include "harness/report/report.h"
 #include "harness/report/table.h"
-#include "harness/base/text.h"
+#include "harness/report/verdict.h"
 
 namespace rankcheck {
 namespace {
@@ -51,28 +53,28 @@ std::string describe_coverage(const SubjectResult& result) {
   return text;
 }
 
-// Warnings that differ only after their colon are one problem at several places.
-std::string describe_warnings(const std::set<std::string>& warnings) {
+// One problem at several places is shown once.
+std::string describe_warnings(const SubjectResult& result) {
   std::map<std::string, std::vector<std::string>> places;
-  for (const std::string& warning : warnings) {
-    const std::size_t colon = std::min(warning.find(": "), warning.size());
-    places[warning.substr(0, colon)].push_back(warning.substr(colon));
+  for (const std::string& warning : result.warnings) {
+    const auto topic = result.warning_topics.find(warning);
+    places[topic == result.warning_topics.end() ? warning : topic->second].push_back(warning);
   }
   std::string text;
   for (const auto& [problem, each] : places) {
     const std::string more =
         each.size() == 1 ? ""
                          : fmt::format(", and at {}", counted(std::ssize(each) - 1, "other place"));
-    text += wrapped(fmt::format("Warning: {}{}{}.", problem, each.front(), more));
+    text += wrapped(fmt::format("Warning: {}{}.", each.front(), more));
   }
   return text;
 }
 
 std::string describe_verdict(const SubjectResult& result) {
   std::string text;
-  for (const Finding& finding : result.findings) text += describe(result.name, finding);
+  for (const Finding& finding : result.findings) text += describe(shown_name(result), finding);
   if (result.verdict == Verdict::pass) {
-    return text + fmt::format("PASS {}: {} against {}, in {:.1f} s\n{}", result.name,
+    return text + fmt::format("PASS {}: {} against {}, in {:.1f} s\n{}", shown_name(result),
                               counted(result.cases + result.replayed, "case"), result.reference,
                               result.seconds, indented(wrapped(describe_coverage(result)), 2));
   }
@@ -80,7 +82,8 @@ std::string describe_verdict(const SubjectResult& result) {
   std::string word = name_of(result.verdict);
   std::ranges::transform(word, word.begin(),
                          [](unsigned char letter) { return std::toupper(letter); });
-  return text + fmt::format("{} {}\n{}", word, result.name, indented(wrapped(result.reason), 2));
+  return text +
+         fmt::format("{} {}\n{}", word, shown_name(result), indented(wrapped(result.reason), 2));
 }
 
 }  // namespace
@@ -100,7 +103,7 @@ std::string describe(const SubjectResult& result) {
     extras += fmt::format("Skipped, as declared: {}.\n", fmt::join(result.skipped, ", "));
   }
   for (const std::string& note : result.notes) extras += wrapped("Note: " + note + ".");
-  extras += describe_warnings(result.warnings);
+  extras += describe_warnings(result);
   Table probes;
   for (const Probe& probe : result.probes) {
     probes.push_back({probe.claim, probe.holds ? "holds" : "fails", probe.detail});
@@ -125,6 +128,9 @@ std::string tally_line(const Json& report) {
     for (const Json& finding : subject["findings"])
       accepted += finding.value("status", "") == "accepted" ? 1 : 0;
   }
+  if (!report["refusals"].empty()) {
+    parts.push_back("with " + counted(std::ssize(report["refusals"]), "refusal"));
+  }
   if (accepted > 0) parts.push_back("with " + counted(accepted, "accepted finding"));
   if (const int missing = report.value("missing_shards", 0); missing > 0)
     parts.push_back(fmt::format("with {} missing", counted(missing, "shard")));
@@ -147,6 +153,7 @@ std::string describe_problems(const Json& subject) {
 }
 
 std::string describe(const std::string& subject, const Finding& finding) {
+  if (!finding.text.empty()) return finding.text;
   std::string body = wrapped(finding.message);
   if (!finding.detail.empty()) body += "\n" + indented(finding.detail, 2);
   const bool shrunk = finding.cases_to_find > 0 || finding.smallest != finding.original;
@@ -165,8 +172,11 @@ std::string describe(const std::string& subject, const Finding& finding) {
   }
   if (!finding.script_file.empty())
     body += fmt::format("With PyTorch alone: python {}\n", shell_word(finding.script_file));
+  if (!finding.no_script_because.empty()) {
+    body += wrapped(fmt::format("There is no script, since {}.", finding.no_script_because));
+  }
   const std::optional<FindingHistory>& history = finding.history;
-  const bool accepted = history && !history->accepted_because.empty();
+  const bool accepted = is_accepted(finding);
   if (accepted) body += wrapped("Accepted: " + history->accepted_because);
   const std::string age = !history          ? ""
                           : history->is_new ? ", new"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include "harness/case/json.h"
 
@@ -9,6 +10,11 @@ namespace rankcheck {
 
 // With every string valid UTF-8 that holds no control character but newlines and tabs.
 Json with_printable_text(const Json& report);
+
+enum class Document : std::uint8_t { json, junit, html, stryker };
+
+// Whether the file is one that some release of rankcheck wrote in this form.
+bool is_document(const std::filesystem::path& path, Document kind);
 
 std::string junit_report(const Json& report);
 

@@ -6,10 +6,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/base/text.h"
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
+#include "harness/case/values.h"
 #include "harness/report/table.h"
-#include "harness/base/text.h"
 
 namespace rankcheck {
 namespace {
@@ -86,7 +87,7 @@ std::string describe(const Case& test_case) {
                   (test_case.mixed_precision ? " with float32 parameters" : ""));
   if (test_case.autocast) parts.push_back("autocast to " + name_of(*test_case.autocast));
   for (const auto& [name, values] : test_case.inputs) {
-    if (values.recipe > Recipe::gaussian) parts.push_back(name + " " + name_of(values.recipe));
+    if (is_special(values.recipe)) parts.push_back(name + " " + name_of(values.recipe));
     if (values.layout != Layout::contiguous) parts.push_back(name + " " + name_of(values.layout));
   }
   if (test_case.upstream_layout != Layout::contiguous) {

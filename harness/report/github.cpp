@@ -43,7 +43,7 @@ std::string annotation(const std::string& level, const Json& subject, const std:
         where.value("line", 1));
   }
   return fmt::format("::{} {}title={}::{}\n", level, place,
-                     escaped(subject.value("name", "") + ": " + title, kInProperty),
+                     escaped(subject.value("label", "") + ": " + title, kInProperty),
                      escaped(message, "%\r\n"));
 }
 
@@ -63,7 +63,7 @@ std::string github_summary(const Json& report) {
     };
     for (const Json& finding : subject["findings"]) add(finding, finding.value("status", ""));
     for (const Json& fixed : subject.value("fixed", Json::array())) add(fixed, "fixed");
-    const std::string name = as_cell(subject["name"]);
+    const std::string name = as_cell(subject["label"]);
     table +=
         fmt::format("| {} | {} | {} | {} |\n", name, as_cell(subject["verdict"]),
                     subject["cases"].dump(), as_cell(fmt::format("{}", fmt::join(faults, "; "))));

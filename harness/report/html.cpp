@@ -105,9 +105,7 @@ void add_pictures(Json& finding) {
   }
   finding["maps"] = maps;
   // The timeline replaces the list of calls that ends such a message.
-  const std::string message = finding["message"];
-  finding["explanation"] =
-      finding.contains("trace") ? message.substr(0, message.find("\nrank 0")) : message;
+  if (!finding.contains("trace")) finding["explanation"] = finding["message"];
   finding.emplace("trace", Json::array());
   finding.emplace("status", "");
 }
@@ -125,6 +123,7 @@ std::string html_report(const Json& report) {
   for (Json& subject : page["subjects"]) {
     for (Json& finding : subject["findings"]) add_pictures(finding);
     for (const char* list : {"fixed", "mutants", "progress"}) subject.emplace(list, Json::array());
+    subject["name"] = subject["label"];
     subject["time"] = fmt::format("{:.1f} s", subject.value("seconds", 0.0));
     subject["survivors"] = subject["mutants"];
     std::erase_if(subject["survivors"].get_ref<Json::array_t&>(),

@@ -1,5 +1,6 @@
 #include "harness/report/json_report.h"
 
+#include "harness/case/json.h"
 #include "harness/case/names.h"
 #include "harness/report/console.h"
 #include "harness/report/figures.h"
@@ -83,13 +84,39 @@ Json to_report(const MutationResult& mutation) {
   return json;
 }
 
+Json to_report(const Tallies& tallies) {
+  Json json{{"run", tallies.run},
+            {"searched", tallies.searched},
+            {"strict", tallies.strict},
+            {"wants_several_ranks", tallies.wants_several_ranks},
+            {"is_own_reference", tallies.is_own_reference},
+            {"chosen_properties", tallies.chosen_properties},
+            {"scale_patterns", tallies.scale_patterns},
+            {"input_names", tallies.input_names},
+            {"min_score", tallies.min_score},
+            {"only_mutants", tallies.only_mutants},
+            {"counted", tallies.counted},
+            {"conclusive_on_several_ranks", tallies.conclusive_on_several_ranks},
+            {"communicated", tallies.communicated},
+            {"tensors", tallies.tensors},
+            {"discards", tallies.discards},
+            {"unmeasured", Json::object()},
+            {"derived_remarks", tallies.derived_remarks}};
+  for (const auto& [dtype, reason] : tallies.unmeasured)
+    json["unmeasured"][name_of(dtype)] = reason;
+  if (const std::optional<Ruling>& bound = tallies.bound) {
+    json["bound"] = {{"verdict", name_of(bound->verdict)}, {"reason", text_or_null(bound->reason)}};
+  }
+  return json;
+}
+
 Json to_report(const std::string& subject, const Finding& finding) {
   Json json{{"property", finding.property},
             {"cause", finding.cause},
             {"tensor", text_or_null(finding.tensor)},
             {"factor", text_or_null(finding.factor)},
-            {"message",
-             finding.detail.empty() ? finding.message : finding.message + "\n" + finding.detail},
+            {"message", whole_message(finding)},
+            {"explanation", finding.message},
             {"case_file", text_or_null(finding.case_file)},
             {"only_on_backend", text_or_null(finding.only_on_backend)},
             {"case", case_to_json(finding.smallest)},
@@ -99,6 +126,8 @@ Json to_report(const std::string& subject, const Finding& finding) {
             {"case_in_words", describe(finding.smallest)},
             {"signature", finding.signature},
             {"script_file", text_or_null(finding.script_file)},
+            {"no_script_because", text_or_null(finding.no_script_because)},
+            {"origin", text_or_null(finding.origin)},
             {"text", printable(describe(subject, finding))}};
   if (finding.history) json.update(to_report(*finding.history));
   for (const RankTrace& rank : finding.trace) json["trace"].push_back(to_report(rank));
@@ -137,6 +166,8 @@ Json to_report(const Coverage& coverage) {
 
 Json to_report(const SubjectResult& result) {
   Json json{{"name", result.name},
+            {"target", text_or_null(result.target)},
+            {"label", shown_name(result)},
             {"verdict", name_of(result.verdict)},
             {"reason", text_or_null(result.reason)},
             {"reference", result.reference},
@@ -155,20 +186,33 @@ Json to_report(const SubjectResult& result) {
         {{"claim", probe.claim}, {"holds", probe.holds}, {"detail", probe.detail}});
   }
   for (const Finding& finding : result.findings)
-    json["findings"].push_back(to_report(result.name, finding));
+    json["findings"].push_back(to_report(shown_name(result), finding));
   if (result.mutation) json.update(to_report(*result.mutation));
   if (result.campaign) json.update(to_report(*result.campaign));
+  json["tallies"] = to_report(result.tallies);
   return json;
 }
 
 }  // namespace
 
-Json json_report(std::uint64_t seed, const std::string& backend,
-                 const std::vector<SubjectResult>& results, bool interrupted) {
-  Json json{{"format", kReportFormat}, {"seed", seed},
-            {"backend", backend},      {"interrupted", interrupted},
-            {"shards", Json::array()}, {"subjects", Json::array()}};
-  for (const SubjectResult& result : results) json["subjects"].push_back(to_report(result));
+std::string whole_message(const Finding& finding) {
+  return finding.detail.empty() ? finding.message : finding.message + "\n" + finding.detail;
+}
+
+Json json_of(const Coverage& coverage) {
+  return to_report(coverage);
+}
+
+Json json_report(const Report& report) {
+  Json json{{"format", kReportFormat},   {"seed", report.seed},
+            {"backend", report.backend}, {"interrupted", report.interrupted},
+            {"shards", Json::array()},   {"refusals", report.refusals},
+            {"subjects", Json::array()}};
+  for (const auto& [index, count, run] : report.shards) {
+    json["shards"].push_back({{"index", index}, {"count", count}, {"run", run}});
+  }
+  for (const SubjectResult& result : report.subjects) json["subjects"].push_back(to_report(result));
+  if (report.is_merged) json["missing_shards"] = report.missing_shards();
   return json;
 }
 

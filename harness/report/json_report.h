@@ -1,17 +1,17 @@
 #pragma once
 
-#include <cstdint>
-#include <vector>
-
-#include "harness/case/json.h"
-#include "rankcheck/result.h"
+#include "harness/base/json.h"
+#include "harness/report/report.h"
 
 namespace rankcheck {
 
 inline constexpr int kReportFormat = 1;
 
-// See docs/files.md. Every other report is made from this one.
-Json json_report(std::uint64_t seed, const std::string& backend,
-                 const std::vector<SubjectResult>& results, bool interrupted);
+// See docs/files.md. The other documents are rendered from this one.
+Json json_report(const Report& report);
+
+// The report's `coverage`, and a finding's `message`.
+Json json_of(const Coverage& coverage);
+std::string whole_message(const Finding& finding);
 
 }  // namespace rankcheck

@@ -41,7 +41,7 @@ std::string junit_report(const Json& report) {
   for (const Json& subject : subjects) {
     pugi::xml_node test = suite.append_child("testcase");
     test.append_attribute("classname") = "rankcheck";
-    test.append_attribute("name") = subject.value("name", "");
+    test.append_attribute("name") = subject.value("label", "");
     test.append_attribute("time") = fmt::format("{:.3f}", subject.value("seconds", 0.0));
     const auto names = element_and_count.find(subject["verdict"]);
     if (names == element_and_count.end()) {

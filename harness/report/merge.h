@@ -1,18 +1,12 @@
 #pragma once
 
-#include <filesystem>
 #include <vector>
-#include "harness/case/json.h"
+#include "harness/report/report.h"
 
 namespace rankcheck {
 
-// Throws UsageError, naming the file.
-Json read_report(const std::filesystem::path& path);
-
-// The reports of several shards as one, with each fault once. Throws Json::exception for a report
-// that lacks a field.
-Json merge_reports(const std::vector<Json>& reports);
-
-std::int64_t missing_shards(const Json& report);
+// Several reports as one, with each fault once. The shards of a run get the verdicts that the same
+// work gets in one process. A subject that several runs have checked gets the worst of theirs.
+Report merge_reports(const std::vector<Report>& reports);
 
 }  // namespace rankcheck

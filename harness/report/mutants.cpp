@@ -10,8 +10,8 @@
 #include <set>
 #include <span>
 #include <sstream>
-#include "harness/oracle/property.h"
 #include "harness/base/text.h"
+#include "harness/oracle/property.h"
 
 namespace rankcheck {
 namespace {
@@ -47,7 +47,9 @@ Json position(int line, int column) {
 // A mutant with no readable source gets a line in a listing of its subject's sites.
 Source place_in(Json& files, const Json& subject, const Json& mutant) {
   const Json& place = mutant["place"];
-  const std::string path = place.is_null() ? "" : place["file"].get<std::string>();
+  // The schema's paths are relative to the project.
+  const std::string path =
+      place.is_null() ? "" : std::filesystem::proximate(place["file"].get<std::string>()).string();
   if (std::ifstream stream(path); stream && std::filesystem::is_regular_file(path)) {
     if (!files.contains(path)) {
       files[path] = {{"language", path.ends_with(".py") ? "python" : "cpp"},
@@ -60,7 +62,7 @@ Source place_in(Json& files, const Json& subject, const Json& mutant) {
                                      ? position(line + 1, 1)
                                      : position(place["end_line"], place["end_column"])}}};
   }
-  const std::string name = fmt::format("sites of {}", subject.value("name", ""));
+  const std::string name = fmt::format("sites of {}", subject.value("label", ""));
   if (!files.contains(name)) files[name] = {{"language", "text"}, {"source", ""}};
   auto& listing = files[name]["source"].get_ref<std::string&>();
   const std::string site = mutant["location"];
@@ -107,6 +109,7 @@ std::string describe(const MutationResult& mutation) {
 
 std::vector<TitledTable> kill_matrices(const Json& report) {
   const std::string fixed_test = "killed by one fixed case";
+  bool has_fixed_test = false;
   Counts outcomes;
   Counts properties;
   Counts needs;
@@ -115,6 +118,7 @@ std::vector<TitledTable> kill_matrices(const Json& report) {
     for (const Json& mutant : subject.value("mutants", Json::array())) {
       const std::string name = mutant["operator"];
       ++outcomes[name][mutant["status"]];
+      has_fixed_test = has_fixed_test || !mutant["killed_by_fixed_test"].is_null();
       if (mutant["killed_by_fixed_test"] == true) ++outcomes[name][fixed_test];
       if (mutant["status"] != "killed") continue;
       for (const Json& property : mutant["properties"]) ++properties[name][property];
@@ -123,8 +127,10 @@ std::vector<TitledTable> kill_matrices(const Json& report) {
     }
   }
   if (outcomes.empty()) return {};
+  std::vector<std::string> columns{"killed", "survived", "equivalent"};
+  if (has_fixed_test) columns.push_back(fixed_test);
   std::vector<TitledTable> tables{
-      {"Mutants", table_of(outcomes, {"killed", "survived", "equivalent", fixed_test})},
+      {"Mutants", table_of(outcomes, columns)},
       {"Properties that fail on the killing case", table_of(properties, property_names())},
       {"What the killing case needed", table_of(needs, {all_needs.begin(), all_needs.end()})}};
   std::erase_if(tables, [](const TitledTable& each) { return each.table.size() <= 2; });
@@ -146,7 +152,7 @@ Json stryker_report(const Json& report) {
           : status == "survived" ? mutant.value("advice", "")
                                  : fmt::format("equivalent on {} cases", mutant.value("cases", 0));
       files[source.name]["mutants"].push_back(
-          {{"id", subject.value("name", "") + "::" + mutant.value("id", "")},
+          {{"id", subject.value("label", "") + "::" + mutant.value("id", "")},
            {"mutatorName", mutant["operator"]},
            {"description", mutant["location"]},
            {"location", source.location},

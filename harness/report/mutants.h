@@ -18,8 +18,8 @@ struct TitledTable {
   Table table;  // With a heading row.
 };
 
-// For all mutants of a JSON report, by operator: their outcomes, the properties that killed them, and
-// what those cases needed. Empty if it has no mutants.
+// For all mutants of a JSON report, by operator: their outcomes, the properties that killed them,
+// and what those cases needed. Empty if it has no mutants.
 std::vector<TitledTable> kill_matrices(const Json& report);
 
 // In the mutation-testing-report-schema of Stryker.

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "harness/case/shape.h"
 #include "harness/base/interrupt.h"
 #include "harness/base/text.h"
+#include "harness/case/shape.h"
 
 namespace rankcheck {
 namespace {
@@ -48,7 +48,7 @@ std::vector<Claim> unclaimed(const Plan& plan) {
   std::vector<Claim> claims;
   if (!plan.declared.uneven) claims.push_back({"uneven", &Space::uneven, is_uneven});
   if (!plan.declared.empty) claims.push_back({"empty", &Space::empty, has_empty_rank});
-  if (!plan.declared.groups && plan.signature().is_layer()) {
+  if (!plan.declared.groups && plan.signature().takes_subgroups) {
     claims.push_back(
         {"groups", &Space::groups, [](const Case& each) { return each.groups() > 1; }});
   }

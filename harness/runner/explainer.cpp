@@ -8,6 +8,8 @@
 #include "harness/case/edit.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/property.h"
+#include "harness/report/words/calls.h"
+#include "harness/report/words/failures.h"
 #include "harness/search/fault.h"
 #include "harness/search/shrinker.h"
 #include "harness/search/simplicity.h"
@@ -19,6 +21,11 @@ namespace {
 // Hangs, each of which costs a time-out; and runs after which real ranks must be started anew.
 constexpr int kMostCostlyRunsWhileShrinking = 6;
 
+std::string cause_or_unknown(const Failure& failure) {
+  const std::string shown = failure.shown_cause();
+  return shown.empty() ? "unknown" : shown;
+}
+
 }  // namespace
 
 Explainer::Explainer(const Plan& plan, Pool& pool, const Job& failing, const Failure& failure,
@@ -28,8 +35,8 @@ Explainer::Explainer(const Plan& plan, Pool& pool, const Job& failing, const Fai
   question_.effort = Effort::normal;
   if (is_about_the_run(failure)) question_.properties.clear();
   finding_.original = failing.test_case;
-  finding_.cause = failure.cause.empty() ? "unknown" : failure.cause;
-  finding_.message = failure.message;
+  finding_.cause = cause_or_unknown(failure);
+  finding_.message = describe(failure);
   adopt(failing.test_case, failure);
 }
 
@@ -47,6 +54,7 @@ void Explainer::explain(bool shrink, const Progress& progress) {
 }
 
 void Explainer::sign() {
+  finding_.origin = origin_of(failure_);
   finding_.signature =
       is_about_the_run(failure_)
           ? fingerprint_of(failure_)
@@ -58,32 +66,35 @@ void Explainer::adopt(const Case& test_case, const Failure& failure) {
   finding_.smallest = test_case;
   finding_.property = failure.property;
   finding_.tensor = failure.tensor;
-  finding_.detail = failure.detail;
-  finding_.trace = failure.trace;
+  finding_.detail = detail_of(failure);
+  finding_.trace = in_words(failure.trace);
   sign();
   // A hang's message gives the time-out, which is shorter while shrinking.
-  if (!failure.cause.empty() && failure.cause != "hang") {
-    finding_.message = failure.message + backend_account_;
+  if (is_about_the_run(failure) && !failure.is<Hung>()) {
+    finding_.message = describe(failure) + backend_account_;
   }
 }
 
 bool Explainer::fails_alike(const Reply& reply) const {
-  return reply.outcome.failure && reply.outcome.failure->same_fault_as(failure_);
+  const std::optional<Failure>& failure = reply.outcome.failure;
+  return failure && failure->same_fault_as(failure_) &&
+         (!keeps_origin_ || origin_of(*failure) == finding_.origin);
 }
 
 Reply Explainer::run(Job job, std::optional<Seconds> timeout) {
   job.on_simulator = on_simulator_;
+  job.may_die = true;
   return pool_.run(job, timeout);
 }
 
 void Explainer::try_simulator() {
   const RealWorld* world = plan_.real_world;
-  if (world == nullptr) return;
+  if (world == nullptr || !question_.known_wrong.empty()) return;
   const Job again{.test_case = finding_.smallest, .question = question_};
   on_simulator_ = true;
   const std::optional<Failure> simulated = run(again).outcome.failure;
   if (simulated && is_about_the_run(*simulated) == is_about_the_run(failure_)) {
-    finding_.cause = simulated->cause.empty() ? "unknown" : simulated->cause;
+    finding_.cause = cause_or_unknown(*simulated);
     adopt(finding_.smallest, *simulated);
     return;
   }
@@ -109,7 +120,8 @@ void Explainer::confirm_on_real_ranks() {
       !(world->is_fit() || world->can_restart())) {
     return;
   }
-  if (pool_.run({.test_case = finding_.smallest, .question = question_}).outcome.failure) {
+  if (pool_.run({.test_case = finding_.smallest, .question = question_, .may_die = true})
+          .outcome.failure) {
     finding_.message += fmt::format("\nThe case was shrunk on the simulator, and fails on {} too.",
                                     world->backend());
   } else {
@@ -122,16 +134,22 @@ void Explainer::confirm_on_real_ranks() {
 
 void Explainer::find_cause() {
   if (is_about_the_run(failure_) || !can_repeat_) return;
+  // The experiments measure against the reference, from which the accepted fault has led away.
+  if (behind_known_faults(plan_, question_.known_wrong).has_known_wrong_value) {
+    finding_.message +=
+        "\nThat is the subject's own loss, so the accepted fault does not explain it.";
+    return;
+  }
   const Reply reply =
       run({.kind = Job::Kind::diagnose, .test_case = finding_.smallest, .question = question_});
-  if (!reply.harness_fault.empty()) throw std::runtime_error(reply.harness_fault);
+  if (reply.problem && reply.problem->whose == Problem::Of::harness) rethrow_problem(reply);
   if (reply.diagnosis && reply.outcome.failure) {
     adopt(finding_.smallest, *reply.outcome.failure);
     finding_.cause = reply.diagnosis->cause;
     finding_.factor = reply.diagnosis->factor;
     finding_.message = reply.diagnosis->message + backend_account_;
     generic_case_ = reply.generic_case;
-  } else if (!reply.outcome.failure && reply.misuse.empty() && reply.reference_problem.empty()) {
+  } else if (!reply.outcome.failure && !reply.problem) {
     finding_.cause = "flaky";
     finding_.message +=
         "\nThe same case held when it was run again.\nUsual reason: uninitialised memory, or a "
@@ -153,7 +171,7 @@ void Explainer::start_from_generic_case() {
 
 Case Explainer::shrunk(Effort effort) {
   std::optional<Seconds> timeout;
-  if (failure_.cause == "hang") timeout = std::max(Seconds(1), 4 * pool_.slowest_job());
+  if (failure_.is<Hung>()) timeout = std::max(Seconds(1), 4 * pool_.slowest_job());
   Job job{.question = question_};
   job.question.effort = effort;
   // Properties after the failing one could not be the first to fail, and may cost the most.
@@ -167,7 +185,7 @@ Case Explainer::shrunk(Effort effort) {
     if (costly_runs >= kMostCostlyRunsWhileShrinking) return false;
     job.test_case = proposal;
     const Reply reply = run(job, timeout);
-    const bool hung = reply.outcome.failure && reply.outcome.failure->cause == "hang";
+    const bool hung = reply.outcome.failure && reply.outcome.failure->is<Hung>();
     const bool lost_a_rank =
         !on_simulator_ && plan_.real_world != nullptr && !plan_.real_world->is_fit();
     if (hung || lost_a_rank) ++costly_runs;
@@ -221,9 +239,10 @@ void Explainer::suggest_declarations() {
 }
 
 void Explainer::present() {
-  if (failure_.cause == "exception" && finding_.only_on_backend.empty()) suggest_declarations();
-
-  if (!can_repeat_ || (is_about_the_run(failure_) && !plan_.subject.factory.write_script)) return;
+  if (failure_.is_exception() && finding_.only_on_backend.empty()) suggest_declarations();
+  const bool has_scripts = static_cast<bool>(plan_.subject.factory.write_script);
+  if (has_scripts) finding_.no_script_because = "the case did not fail when it was run again";
+  if (!can_repeat_ || (is_about_the_run(failure_) && !has_scripts)) return;
   const Reply reply =
       run({.kind = is_about_the_run(failure_) ? Job::Kind::script : Job::Kind::present,
            .test_case = finding_.smallest,
@@ -232,6 +251,9 @@ void Explainer::present() {
   finding_.exhibit = reply.exhibit;
   finding_.pair_map = reply.pair_map;
   finding_.script = reply.script;
+  if (!reply.script.empty() || !reply.no_script_because.empty()) {
+    finding_.no_script_because = reply.no_script_because;
+  }
 }
 
 }  // namespace rankcheck

@@ -12,7 +12,14 @@ class Explainer {
   Explainer(const Plan& plan, Pool& pool, const Job& failing, const Failure& failure,
             Finding& finding);
 
+  // Shrinking then keeps to the failure's origin, where it may otherwise pass from one exception to
+  // another of the same type.
+  void keep_origin() { keeps_origin_ = true; }
+
   void explain(bool shrink, const Progress& progress);
+
+  // One that shows the fault with nothing special about it, if the diagnosis has found any.
+  [[nodiscard]] const std::optional<Case>& generic_case() const { return generic_case_; }
 
  private:
   // A failure on real ranks is explained and shrunk on the simulator, if that shows it too.
@@ -40,6 +47,7 @@ class Explainer {
   std::optional<Case> generic_case_;
   bool on_simulator_ = false;
   bool can_repeat_ = true;
+  bool keeps_origin_ = false;
   std::string backend_account_;
   Finding& finding_;
 };

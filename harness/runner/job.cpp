@@ -9,14 +9,24 @@
 namespace rankcheck {
 namespace {
 
-std::string script_for(const Plan& plan, const std::optional<Json>& reproduction) {
+void add_script(const Plan& plan, const std::function<Json()>& reproduction, Reply& reply) {
   const auto& write = plan.subject.factory.write_script;
-  return write && reproduction ? write(readable_json(*reproduction)) : "";
+  try {
+    if (write) reply.script = write(readable_json(reproduction()));
+  } catch (const UsageError& error) {
+    reply.no_script_because = error.what();
+  } catch (const std::runtime_error& error) {
+    // The finding stands without one.
+    reply.no_script_because = std::string("rankcheck failed to write it: ") + error.what();
+  }
 }
 
 Reply serve_or_throw(const Plan& plan, const Job& job) {
-  if (job.kind == Job::Kind::script)
-    return {.script = script_for(plan, reproduction_of_run(plan, job.test_case))};
+  if (job.kind == Job::Kind::script) {
+    Reply reply;
+    add_script(plan, [&] { return reproduction_of_run(plan, job.test_case); }, reply);
+    return reply;
+  }
   const auto trial = std::make_shared<Trial>(plan, job.test_case, job.question.effort);
   Reply reply{.outcome = evaluate(*trial, job.question)};
   const std::optional<Failure>& failure = reply.outcome.failure;
@@ -29,7 +39,7 @@ Reply serve_or_throw(const Plan& plan, const Job& job) {
   if (job.kind == Job::Kind::present) {
     reply.exhibit = exhibit_of(*failure, *trial);
     reply.pair_map = draw_cause(job.cause, plan, job.test_case);
-    reply.script = script_for(plan, reproduction_of(*failure, *trial));
+    add_script(plan, [&] { return reproduction_of(*failure, *trial); }, reply);
   }
   return reply;
 }
@@ -39,23 +49,23 @@ Reply serve_or_throw(const Plan& plan, const Job& job) {
 Reply serve(const Plan& plan, const Job& job, const BatchServer& serve_batch) {
   try {
     if (job.kind == Job::Kind::batch) return serve_batch(job.request);
-    if (!job.on_simulator) return serve_or_throw(plan, job);
-    Plan simulated = plan;
-    simulated.real_world = nullptr;
-    return serve_or_throw(simulated, job);
+    if (!job.on_simulator && job.question.known_wrong.empty()) return serve_or_throw(plan, job);
+    return serve_or_throw(behind_known_faults(plan, job.question.known_wrong), job);
   } catch (const UsageError& error) {
-    return {.misuse = error.what()};
+    return {.problem = Problem{Problem::Of::usage, error.what()}};
   } catch (const ReferenceError& error) {
-    return {.reference_problem = error.what()};
+    return {.problem = Problem{Problem::Of::reference, error.what()}};
   } catch (const std::exception& error) {
-    return {.harness_fault = error.what()};
+    return {.problem = Problem{Problem::Of::harness, error.what()}};
   }
 }
 
 void rethrow_problem(const Reply& reply) {
-  if (!reply.harness_fault.empty()) throw std::runtime_error(reply.harness_fault);
-  if (!reply.misuse.empty()) throw UsageError(reply.misuse);
-  if (!reply.reference_problem.empty()) throw ReferenceError(reply.reference_problem);
+  if (!reply.problem) return;
+  const auto& [whose, message] = *reply.problem;
+  if (whose == Problem::Of::usage) throw UsageError(message);
+  if (whose == Problem::Of::reference) throw ReferenceError(message);
+  throw std::runtime_error(message);
 }
 
 Question question_for(const Plan& plan, const Settings& settings, bool thorough) {

@@ -1,18 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
-#include <vector>
-
-#include <functional>
-#include "harness/case/json.h"
+#include "harness/base/serial.h"
 #include "harness/oracle/cause.h"
 #include "harness/oracle/outcome.h"
+#include "rankcheck/check.h"
 
-// What a supervisor asks of a worker, which is the only place where user code runs.
 namespace rankcheck {
 
+// What a supervisor asks of a worker, which is the only place where user code runs.
 struct Job {
   enum class Kind : std::uint8_t {
     evaluate,
@@ -27,29 +26,47 @@ struct Job {
   Question question;
   std::string cause;
   bool on_simulator = false;  // Even if the plan has real ranks.
-  Json request;
+  // A crash or a hang is then believed at once. Otherwise the job gets a second try, as it always
+  // does after a kill from outside.
+  bool may_die = false;
+  Packed request;
+};
+
+// Why a job has no answer.
+struct Problem {
+  enum class Of : std::uint8_t { usage, reference, harness };
+
+  Of whose = Of::harness;
+  std::string message;
+};
+
+// How a process ended during a job, whether in the subject or in the reference.
+struct Death {
+  Failure failure;
+  std::int64_t peak_bytes = 0;  // 0 if it is not known.
 };
 
 struct Reply {
   Outcome outcome;
-  // At most one of these is set, and then nothing else is.
-  std::string misuse;
-  std::string reference_problem;
-  std::string harness_fault;
+  std::optional<Problem> problem;  // Then there is no outcome.
+  std::optional<Death> death;
 
   // From `diagnose`: the cause, and a generic case that shows it.
   std::optional<Diagnosis> diagnosis;
   std::optional<Case> generic_case;
-  // From `present`.
+
+  // From `present` and `script`.
   std::optional<Exhibit> exhibit;
   std::optional<PairMap> pair_map;
   std::string script;
-  // From `batch`. If the worker died, this is its Heartbeat's note, and the outcome has the failure.
-  Json answer;
+  std::string no_script_because;
+
+  // From `batch`. If the worker died, this is its heartbeat's note.
+  Packed answer;
   bool retires = false;  // The worker is of no further use.
 };
 
-using BatchServer = std::function<Reply(const Json& request)>;
+using BatchServer = std::function<Reply(const Packed& request)>;
 
 Reply serve(const Plan& plan, const Job& job, const BatchServer& serve_batch);
 

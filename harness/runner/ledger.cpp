@@ -5,11 +5,14 @@
 
 #include <algorithm>
 
+#include "harness/base/interrupt.h"
+#include "harness/base/text.h"
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/property.h"
-#include "harness/base/interrupt.h"
-#include "harness/base/text.h"
+#include "harness/report/verdict.h"
+#include "harness/report/words/calls.h"
+#include "harness/store/target.h"
 
 namespace rankcheck {
 namespace {
@@ -25,23 +28,41 @@ void insert_some(std::set<std::string>& kept, const std::set<std::string>& more)
 
 }  // namespace
 
-Tally Coverage::total() const {
-  Tally sum;
-  for (const auto& [dtype, tally] : dtypes) {
-    sum.cases += tally.cases;
-    sum.inconclusive += tally.inconclusive;
-    sum.discarded += tally.discarded;
-  }
-  return sum;
+SubjectResult unchecked(const Subject& subject, const Ruling& ruling) {
+  SubjectResult result{.name = subject.name,
+                       .place = subject.place,
+                       .target = portable_target(subject.target),
+                       .tallies = {.bound = ruling}};
+  conclude(result);
+  return result;
 }
 
 Ledger::Ledger(const Plan& plan, const Settings& settings)
     : result{.name = plan.subject.name,
              .reference = plan.describe_reference(),
              .skipped = plan.subject.declaration.skip,
-             .place = plan.subject.place},
-      plan_(plan),
-      settings_(settings) {}
+             .place = plan.subject.place,
+             .target = portable_target(plan.subject.target),
+             .tallies = {.strict = settings.strict,
+                         .wants_several_ranks = plan.space.world_sizes.back() > 1,
+                         .is_own_reference = plan.is_own_reference(),
+                         .chosen_properties = settings.properties,
+                         .counted = true}},
+      plan_(plan) {
+  for (const auto& [pattern, factor] : plan.subject.declaration.scales) {
+    result.tallies.scale_patterns.push_back(pattern);
+  }
+  for (const Input& input : plan.signature().inputs)
+    result.tallies.input_names.push_back(input.name);
+}
+
+bool Ledger::has_error() const {
+  return result.tallies.bound && result.tallies.bound->verdict == Verdict::error;
+}
+
+void Ledger::warn(const std::set<std::string>& warnings) {
+  insert_some(result.warnings, warnings);
+}
 
 void Ledger::unless_stopped(const std::function<void()>& step) {
   if (is_interrupted() || has_error()) return;
@@ -50,82 +71,43 @@ void Ledger::unless_stopped(const std::function<void()>& step) {
   } catch (const Interrupted&) {
     result.notes.insert("interrupted");
   } catch (const ReferenceError& error) {
-    blame_reference(error.what());
+    result.tallies.bound = blaming_reference(result.tallies, error.what());
   } catch (const UsageError& error) {
-    blame_usage(error.what());
+    result.tallies.bound = {.verdict = Verdict::error, .reason = capitalised(error.what())};
   }
 }
 
 void Ledger::record(const Case& test_case, const Outcome& outcome) {
   Tally& tally = result.coverage.dtypes[test_case.dtype];
   ++tally.cases;
-  insert_some(result.warnings, outcome.warnings);
+  Tallies& tallies = result.tallies;
+  warn(outcome.warnings);
+  for (const CallWarning& warning : outcome.call_warnings) {
+    const std::string text = describe(warning);
+    warn({text});
+    if (result.warnings.contains(text)) result.warning_topics.emplace(text, warning.problem);
+  }
   insert_some(result.notes, outcome.notes);
   if (const std::optional<std::string>& reason = outcome.discarded_because) {
     ++tally.discarded;
-    if (discards_.size() < kMostDistinctMessages || discards_.contains(*reason)) {
-      ++discards_[*reason];
+    if (tallies.discards.size() < kMostDistinctMessages || tallies.discards.contains(*reason)) {
+      ++tallies.discards[*reason];
     }
     return;
   }
   if (outcome.inconclusive) ++tally.inconclusive;
-  if (!outcome.inconclusive && test_case.world_size() > 1) judged_several_ranks_ = true;
-  if (outcome.unmeasured_because) unmeasured_.emplace(test_case.dtype, *outcome.unmeasured_because);
+  if (!outcome.inconclusive && test_case.world_size() > 1)
+    tallies.conclusive_on_several_ranks = true;
+  if (outcome.unmeasured_because)
+    tallies.unmeasured.emplace(test_case.dtype, *outcome.unmeasured_because);
   result.coverage.world_sizes.insert(test_case.world_size());
   ++result.coverage.cases_by_world_size_and_dtype[{test_case.world_size(), test_case.dtype}];
   for (const std::string& property : outcome.judged) ++result.coverage.properties[property];
-  tensors_.insert(outcome.tensors.begin(), outcome.tensors.end());
-  communicated_ = communicated_ || outcome.communicated;
+  tallies.tensors.insert(outcome.tensors.begin(), outcome.tensors.end());
+  tallies.communicated = tallies.communicated || outcome.communicated;
   saw_uneven_ = saw_uneven_ || is_uneven(test_case);
   saw_empty_ = saw_empty_ || has_empty_rank(test_case);
   saw_groups_ = saw_groups_ || test_case.groups() > 1;
-}
-
-// A dtype that the subject cannot take at all has its own warning, and leaves the others valid.
-bool Ledger::is_mostly_discarded() const {
-  return !discards_.empty() && std::ranges::all_of(result.coverage.dtypes, [](const auto& entry) {
-    return 2 * entry.second.discarded > entry.second.cases;
-  });
-}
-
-std::string Ledger::commonest_discard() const {
-  return std::ranges::max_element(discards_, {}, [](const auto& entry) { return entry.second; })
-      ->first;
-}
-
-void Ledger::blame_usage(const std::string& message) {
-  result.verdict = Verdict::error;
-  result.reason = capitalised(message);
-}
-
-void Ledger::blame_reference(const std::string& problem) {
-  const bool itself = plan_.reference_kind == Plan::Reference::itself;
-  blame_usage(fmt::format(
-      "the reference{} {}\n{}", itself ? ", which is the subject on one rank," : "", problem,
-      itself ? "Nothing can be judged against that. Mend it, or declare a reference=."
-             : "This is the reference's problem; it says nothing about the subject."));
-}
-
-// A pattern that matches nothing is a typing error, which would otherwise pass unseen.
-void Ledger::check_patterns() {
-  constexpr int kEnoughToSeeEveryTensor = 20;
-  if (tensors_.empty() || result.cases < kEnoughToSeeEveryTensor) return;
-  const auto check = [&](std::string_view keyword, const std::string& pattern, const auto& names) {
-    if (std::ranges::any_of(names, [&](const auto& name) { return glob_matches(pattern, name); })) {
-      return;
-    }
-    blame_usage(fmt::format("its {} names '{}', which matches nothing; write one of {}", keyword,
-                            pattern, fmt::join(names, ", ")));
-  };
-  for (const auto& scale : plan_.subject.declaration.scales) check("scales", scale.first, tensors_);
-  std::vector<std::string> skippable = property_names();
-  skippable.insert(skippable.end(), tensors_.begin(), tensors_.end());
-  for (const Input& input : plan_.signature().inputs) {
-    if (!has_item(skippable, input.name)) skippable.push_back(input.name);
-  }
-  for (const std::string& pattern : plan_.subject.declaration.skip) {
-    check("skip", pattern, skippable);
-  }
 }
 
 void Ledger::list_what_was_not_tried() {
@@ -134,7 +116,7 @@ void Ledger::list_what_was_not_tried() {
   if (sizes.upper_bound(1) == sizes.end()) missing.emplace_back("more than one rank");
   if (!saw_uneven_) missing.emplace_back("uneven shards");
   if (!saw_empty_) missing.emplace_back("empty ranks");
-  if (!saw_groups_ && plan_.signature().is_layer()) missing.emplace_back("subgroups");
+  if (!saw_groups_ && plan_.signature().takes_subgroups) missing.emplace_back("subgroups");
   for (const Dtype dtype : {Dtype::float64, Dtype::float32, Dtype::float16, Dtype::bfloat16}) {
     const auto tally = result.coverage.dtypes.find(dtype);
     if (tally == result.coverage.dtypes.end() || tally->second.discarded == tally->second.cases) {
@@ -143,69 +125,12 @@ void Ledger::list_what_was_not_tried() {
   }
 }
 
-// For a subject without findings.
-std::optional<std::string> Ledger::why_no_pass() const {
-  const Tally total = result.coverage.total();
-  if (total.cases == 0) return "No case was run.";
-  const auto was_judged = [&](const std::string& property) {
-    return result.coverage.properties.contains(property);
-  };
-  if (!settings_.properties.empty() && std::ranges::none_of(settings_.properties, was_judged)) {
-    return "None of the chosen properties applies to these cases.";
-  }
-  // Below the most precise dtype, noise may well trip a reference's check of its own inputs.
-  if (const auto found = unmeasured_.find(result.coverage.dtypes.begin()->first);
-      found != unmeasured_.end()) {
-    return fmt::format(
-        "It differs from the reference, and rounding cannot be ruled out: whenever its ops are "
-        "rounded differently, the reference {}\nIf that is a check for exact equality, remove it.",
-        found->second);
-  }
-  if (total.cases == total.inconclusive + total.discarded) {
-    return "Rounding could hide a fault in every case. Add float64 or more cases.";
-  }
-  const std::set<int>& sizes = result.coverage.world_sizes;
-  if (!judged_several_ranks_ && sizes.upper_bound(1) != sizes.end()) {
-    return "Rounding could hide a fault in every case with several ranks. Add float64 or more "
-           "cases.";
-  }
-  return std::nullopt;
-}
-
-void Ledger::close(bool searched) {
-  const Tally total = result.coverage.total();
+void Ledger::close(bool cut_short) {
   list_what_was_not_tried();
-  if (searched && !has_error()) check_patterns();
-  if (has_error()) return;
-  const auto is_accepted = [](const Finding& finding) {
-    return finding.history && !finding.history->accepted_because.empty();
-  };
-  if (!std::ranges::all_of(result.findings, is_accepted)) {
-    result.verdict = Verdict::fail;
-    return;
-  }
-  const auto count_discards = [&] {
-    return fmt::format("{} (on {} of {})", commonest_discard(), total.discarded,
-                       counted(total.cases, "case"));
-  };
-  if (searched && is_mostly_discarded()) {
-    blame_reference(count_discards());
-    return;
-  }
-  if (total.discarded > 0) result.notes.insert("discarded where the reference " + count_discards());
-  const std::set<int>& sizes = result.coverage.world_sizes;
-  if (searched && !communicated_ && sizes.upper_bound(1) != sizes.end()) {
-    result.warnings.insert(
-        "it never communicates, so nothing distributed was checked. That is right only for a loss "
-        "that treats each row by itself");
-  }
-  if (const std::optional<std::string> reason = why_no_pass()) {
-    result.reason = *reason;
-  } else if (settings_.strict && !result.warnings.empty()) {
-    result.verdict = Verdict::fail;
-    result.reason = "It has warnings, and --strict is on.";
-  } else {
-    result.verdict = Verdict::pass;
+  conclude(result);
+  // What other shards have judged does not make up for a share that was left undone.
+  if (cut_short && result.verdict == Verdict::inconclusive) {
+    result.tallies.bound = {.verdict = result.verdict, .reason = result.reason};
   }
 }
 

@@ -53,6 +53,7 @@ bool is_readable(int socket) {
 struct Pool::Task {
   Job job;
   std::optional<Reply> reply;
+  std::optional<Death> first_death;
 };
 
 // It has a worker for as long as it has tasks. The first of them is running.
@@ -81,20 +82,35 @@ void Pool::assign(Task& task, Lane& lane) {
   lane.worker->send(task.job);
 }
 
+bool Pool::deserves_second_try(const Task& task, const Death& death) const {
+  const RealWorld* world = plan_.real_world;
+  const bool can_run = world == nullptr || world->is_fit() || world->can_restart();
+  if (task.first_death || !can_run) return false;
+  return is_killed_from_outside(death.failure) ||
+         (!task.job.may_die && !deaths_.has_seen(death.failure));
+}
+
 void Pool::finish_first(Lane& lane, Reply reply) {
-  const bool is_usable = lane.worker->is_alive() && !reply.retires;
-  lane.tasks.front()->reply = std::move(reply);
-  lane.tasks.pop_front();
+  const bool is_usable = lane.worker->is_alive() && !reply.retires && !reply.death;
+  Task& task = *lane.tasks.front();
+  if (reply.death && deserves_second_try(task, *reply.death)) {
+    task.first_death = std::move(reply.death);
+  } else {
+    if (task.first_death && !reply.death)
+      reply.outcome.warnings.insert(deaths_.add(*task.first_death));
+    task.reply = std::move(reply);
+    lane.tasks.pop_front();
+  }
   lane.started = Heartbeat::Clock::now();
   if (is_usable) {
     if (lane.tasks.empty()) idle_.push_back(std::move(lane.worker));
     return;
   }
   lane.worker.reset();
-  for (Task* task : std::exchange(lane.tasks, {})) assign(*task, lane);
+  for (Task* waiting : std::exchange(lane.tasks, {})) assign(*waiting, lane);
 }
 
-void Pool::await_any(std::vector<Lane>& lanes, Seconds timeout) {
+void Pool::await_any(std::vector<Lane>& lanes, const TimeLimit& limit) {
   constexpr int kMillisecondsBetweenLooks = 50;
   std::vector<pollfd> sockets;
   sockets.reserve(lanes.size());
@@ -112,8 +128,8 @@ void Pool::await_any(std::vector<Lane>& lanes, Seconds timeout) {
       while (lane.worker && is_readable(lane.worker->socket())) {
         finish_first(lane, lane.worker->collect());
       }
-    } else if (lane.worker && lane.worker->time_in_run() > timeout) {
-      finish_first(lane, lane.worker->stop_as_hung(timeout));
+    } else if (const auto passed = lane.worker ? lane.worker->limit_passed(limit) : std::nullopt) {
+      finish_first(lane, lane.worker->stop_as_hung(*passed));
     }
   }
 }
@@ -140,7 +156,7 @@ void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
     }
     if (tasks.empty()) return;
     supply.sleep_while_they_last(load(*std::ranges::min_element(lanes, {}, load)));
-    await_any(lanes, timeout.value_or(settings_.timeout));
+    await_any(lanes, timeout ? TimeLimit{.seconds = *timeout} : time_limit_of(settings_));
     for (; !tasks.empty() && tasks.front().reply; tasks.pop_front()) {
       supply.count_reply();
       if (!consume(tasks.front().job, *tasks.front().reply)) return;

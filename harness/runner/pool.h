@@ -5,11 +5,13 @@
 #include <optional>
 #include <vector>
 
+#include "harness/runner/deaths.h"
 #include "harness/runner/worker.h"
 
 namespace rankcheck {
 
-// The workers of one subject. Those that die are replaced. Every method may throw Interrupted.
+// The workers of one subject. Those that die are replaced, and a death is an answer only if it
+// recurs. Every method may throw Interrupted.
 class Pool {
  public:
   Pool(const Plan& plan, const Settings& settings, BatchServer serve_batch = {})
@@ -26,6 +28,8 @@ class Pool {
   // Later jobs go to new workers, which see this process's memory as it is then.
   void dismiss_workers() { idle_.clear(); }
 
+  [[nodiscard]] DeathLog& deaths() { return deaths_; }
+
   // Of the jobs that have been answered.
   [[nodiscard]] Seconds slowest_job() const { return slowest_job_; }
 
@@ -35,12 +39,14 @@ class Pool {
 
   void assign(Task& task, Lane& lane);
   void finish_first(Lane& lane, Reply reply);
-  void await_any(std::vector<Lane>& lanes, Seconds timeout);
+  [[nodiscard]] bool deserves_second_try(const Task& task, const Death& death) const;
+  void await_any(std::vector<Lane>& lanes, const TimeLimit& limit);
 
   const Plan& plan_;
   const Settings& settings_;
   BatchServer serve_batch_;
   std::vector<std::unique_ptr<Worker>> idle_;
+  DeathLog deaths_;
   Seconds slowest_job_{0};
 };
 

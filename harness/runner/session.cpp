@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "harness/plan/completion.h"
-#include "harness/store/case_file.h"
-#include "harness/oracle/property.h"
-#include "harness/runner/explainer.h"
 #include "harness/base/interrupt.h"
+#include "harness/oracle/property.h"
+#include "harness/plan/completion.h"
+#include "harness/report/verdict.h"
+#include "harness/runner/explainer.h"
 #include "harness/search/generator.h"
+#include "harness/store/case_file.h"
 
 namespace rankcheck {
 namespace {
@@ -29,28 +30,29 @@ Session::Session(const Plan& plan, const Settings& settings, Progress progress)
 
 bool Session::has_found(bool about_the_run) const {
   return searched_ && std::ranges::any_of(ledger_.result.findings, [&](const Finding& finding) {
-           return is_about_the_run({.property = finding.property}) == about_the_run;
+           return is_about_the_run(finding.property) == about_the_run;
          });
 }
 
 // A search gives at most one finding about the run and one about the numbers: a second of either
 // kind is nearly always the same fault again.
 bool Session::is_search_over() const {
-  const bool kills_workers = std::ranges::any_of(
-      ledger_.result.findings,
-      [](const Finding& finding) { return finding.cause == "hang" || finding.cause == "crash"; });
-  return kills_workers || (settings_.exit_first && !ledger_.result.findings.empty()) ||
+  return kills_workers_ || (settings_.exit_first && !ledger_.result.findings.empty()) ||
          (has_found(true) && has_found(false)) || (settings_.time && elapsed() > *settings_.time);
 }
 
 std::optional<Failure> Session::record(const Job& job, const Reply& reply) {
   rethrow_problem(reply);
   if (!job.question.run_only) ledger_.record(job.test_case, reply.outcome);
+  if (reply.death && pool_.deaths().has_seen(reply.death->failure)) {
+    ledger_.warn({"it crashes now and then, on different cases, so its case may hold by itself"});
+  }
   const std::optional<Failure>& failure = reply.outcome.failure;
   return failure && !has_found(is_about_the_run(*failure)) ? failure : std::nullopt;
 }
 
 Finding& Session::explain(const Job& job, const Failure& failure, bool shrink) {
+  kills_workers_ = kills_workers_ || failure.is_death();
   Finding& finding = ledger_.result.findings.emplace_back();
   ledger_.unless_stopped(
       [&] { Explainer(plan_, pool_, job, failure, finding).explain(shrink, progress_); });
@@ -67,8 +69,8 @@ void Session::replay(const std::vector<StoredCase>& cases, bool shrink) {
   ledger_.unless_stopped([&] {
     for (const StoredCase& stored : cases) {
       if (searched_ && is_search_over()) return;
-      const Job job{.test_case = stored.test_case,
-                    .question = question_for(plan_, settings_, true)};
+      Job job{.test_case = stored.test_case, .question = question_for(plan_, settings_, true)};
+      job.question.known_wrong = stored.known_wrong;
       Reply reply = pool_.run(job);
       std::optional<Failure> failure = record(job, reply);
       ++(searched_ ? ledger_.result.replayed : ledger_.result.cases);
@@ -144,15 +146,16 @@ void Session::search_generated(const std::function<bool(const Case&)>& wanted, b
     finding.seconds_to_find = found_after.count();
     if (run_only) return;
   }
+  cut_short_ = cut_short_ || consumed < cases;
 }
 
 void Session::search(const std::function<bool(const Case&)>& wanted) {
-  searched_ = true;
+  searched_ = ledger_.result.tallies.searched = true;
   replay(saved_failures(), true);
   ledger_.unless_stopped([&] {
     search_generated(wanted, false);
     // If the subject is its own reference and that raises, the subject raises.
-    if (plan_.reference_kind == Plan::Reference::itself && ledger_.is_mostly_discarded() &&
+    if (plan_.reference_kind == Plan::Reference::itself && is_mostly_discarded(ledger_.result) &&
         ledger_.result.findings.empty()) {
       search_generated(wanted, true);
     }
@@ -162,9 +165,9 @@ void Session::search(const std::function<bool(const Case&)>& wanted) {
 SubjectResult Session::finish() {
   ledger_.result.seconds = elapsed().count();
   std::ranges::stable_partition(ledger_.result.findings, [](const Finding& finding) {
-    return !is_about_the_run({.property = finding.property});
+    return !is_about_the_run(finding.property);
   });
-  ledger_.close(searched_);
+  ledger_.close(cut_short_ || is_interrupted());
   return ledger_.result;
 }
 

@@ -14,6 +14,7 @@ namespace rankcheck {
 struct StoredCase {
   std::filesystem::path path;
   Case test_case;
+  std::set<std::string> known_wrong;  // For a finding that lies behind accepted ones.
 };
 
 // The cases of one subject, from the first to the verdict. An interrupt or an error ends each step
@@ -45,6 +46,8 @@ class Session {
   Ledger ledger_;
   Heartbeat::Clock::time_point started_ = Heartbeat::Clock::now();
   bool searched_ = false;
+  bool kills_workers_ = false;
+  bool cut_short_ = false;
 };
 
 }  // namespace rankcheck

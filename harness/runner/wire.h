@@ -1,21 +1,21 @@
 #pragma once
 
-#include <optional>
-
-#include "harness/runner/job.h"
 #include "harness/record/serial.h"
+#include "harness/runner/job.h"
 
-// Jobs and replies on a socket.
 namespace rankcheck {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, failure, discarded_because, inconclusive,
-                                   unmeasured_because, judged, warnings, notes, tensors,
-                                   communicated)
+// How jobs and replies go on a socket.
 
-// These fail, with false or an empty result, when the other end has gone.
-bool send_job(int socket, const Job& job);
-bool send_reply(int socket, const Reply& reply);
-std::optional<Job> receive_job(int socket);
-std::optional<Reply> receive_reply(int socket);
+RANKCHECK_MESSAGE(Outcome, failure, discarded_because, inconclusive, unmeasured_because, judged,
+                  warnings, notes, tensors, communicated, call_warnings, wrong_tensors)
+RANKCHECK_MESSAGE(Exhibit, rows, inputs, label, by_row, expected, got)
+RANKCHECK_MESSAGE(PairMap, row_input, column_input, row_shards, column_shards, expected, got)
+RANKCHECK_MESSAGE(Diagnosis, cause, factor, message)
+RANKCHECK_MESSAGE(Question, properties, thorough, effort, run_only, known_wrong)
+RANKCHECK_MESSAGE(Problem, whose, message)
+RANKCHECK_MESSAGE(Job, kind, test_case, question, cause, on_simulator, request)
+RANKCHECK_MESSAGE(Reply, outcome, problem, diagnosis, generic_case, exhibit, pair_map, script,
+                  no_script_because, answer, retires)
 
 }  // namespace rankcheck

@@ -11,6 +11,8 @@
 #include <thread>
 #include <utility>
 
+#include "harness/base/channel.h"
+#include "harness/report/words/failures.h"
 #include "harness/runner/wire.h"
 
 namespace rankcheck {
@@ -32,33 +34,35 @@ Worker::~Worker() {
 void Worker::serve_jobs(int socket, const BatchServer& serve_batch) {
   close(socket_);
   Heartbeat::current() = heartbeat_.get();
-  while (const std::optional<Job> job = receive_job(socket)) {
+  while (const std::optional<Job> job = receive_message<Job>(socket)) {
     output_.clear();
     start_clock();
     heartbeat_->note_size = 0;
-    const Reply reply = serve(plan_, *job, serve_batch);
+    Reply reply = serve(plan_, *job, serve_batch);
+    reply.retires = reply.retires || heartbeat_->lost_device;
     std::fflush(nullptr);
-    if (!send_reply(socket, reply)) break;
+    if (!send_message(socket, reply)) break;
   }
 }
 
 void Worker::send(const Job& job) const {
   // If it has died, collect() says so.
-  send_job(socket_, job);
-}
-
-Seconds Worker::time_in_run() const {
-  return Heartbeat::Clock::now() - heartbeat_->run_started.load();
+  send_message(socket_, job);
 }
 
 Reply Worker::collect() {
-  if (std::optional<Reply> reply = receive_reply(socket_)) return std::move(*reply);
-  const int status = end_child(std::exchange(pid_, 0));
-  return reply_for_death(
-      "crash", WIFSIGNALED(status)
-                   ? fmt::format("dies of SIG{} ({})", sigabbrev_np(WTERMSIG(status)),
-                                 strsignal(WTERMSIG(status)))
-                   : fmt::format("ends the process, with status {}", WEXITSTATUS(status)));
+  if (std::optional<Reply> reply = receive_message<Reply>(socket_)) {
+    const std::optional<Failure>& failure = reply->outcome.failure;
+    if (failure && failure->is_death()) reply->death = {.failure = *failure};
+    return std::move(*reply);
+  }
+  const Exit exit = end_child(std::exchange(pid_, 0));
+  const bool signalled = WIFSIGNALED(exit.status);
+  return reply_for_death(Crashed{.rank = heartbeat_->rank,
+                                 .signal = signalled ? WTERMSIG(exit.status) : 0,
+                                 .status = signalled ? 0 : WEXITSTATUS(exit.status),
+                                 .output = output_.tail()},
+                         exit);
 }
 
 Reply Worker::stop_as_hung(Seconds limit) {
@@ -66,24 +70,22 @@ Reply Worker::stop_as_hung(Seconds limit) {
   constexpr std::chrono::milliseconds kTimeToAnswer{50};
   tgkill(pid_, heartbeat_->thread, SIGUSR1);
   std::this_thread::sleep_for(kTimeToAnswer);
-  end_child(std::exchange(pid_, 0));
-  return reply_for_death("hang", fmt::format("is still running after {:g} s, and not waiting for "
-                                             "another rank. If it is merely slow, raise --timeout",
-                                             limit.count()));
+  const Exit exit = end_child(std::exchange(pid_, 0));
+  return reply_for_death(
+      Hung{.rank = heartbeat_->rank, .seconds = limit.count(), .output = output_.tail()}, exit);
 }
 
-Reply Worker::reply_for_death(const std::string& cause, const std::string& what) const {
-  if (heartbeat_->in_reference && plan_.reference_kind != Plan::Reference::itself) {
-    return {.reference_problem = fmt::format("{}\n{}", what, output_.tail())};
+Reply Worker::reply_for_death(Evidence evidence, const Exit& exit) const {
+  const Failure failure = incomplete_run(std::move(evidence));
+  const Death death{.failure = failure, .peak_bytes = exit.peak_bytes};
+  if (heartbeat_->in_reference && !plan_.is_own_reference()) {
+    return {.problem = Problem{Problem::Of::reference, what_reference_does(failure)},
+            .death = death};
   }
-  const Failure failure{.property = "completes",
-                        .cause = cause,
-                        .message = fmt::format("Rank {} {}.", heartbeat_->rank.load(), what),
-                        .detail = output_.tail(),
-                        .kind = cause == "hang" ? "" : what};
   const auto note = std::span(heartbeat_->note).first(heartbeat_->note_size);
   return {.outcome = {.failure = failure, .judged = {failure.property}},
-          .answer = note.empty() ? Json() : Json::from_cbor(note)};
+          .death = death,
+          .answer = {{note.begin(), note.end()}}};
 }
 
 }  // namespace rankcheck

@@ -4,9 +4,10 @@
 
 #include <string>
 
-#include "harness/base/process.h"
 #include "harness/base/heartbeat.h"
+#include "harness/base/process.h"
 #include "harness/runner/job.h"
+#include "harness/runner/time_limit.h"
 
 namespace rankcheck {
 
@@ -21,11 +22,13 @@ class Worker {
 
   // Jobs are answered in order.
   void send(const Job& job) const;
-  void start_clock() const { heartbeat_->start_run(false); }
+  void start_clock() const { heartbeat_->start_run(false, 0); }
   // Readable when the job is done or the worker has died.
   [[nodiscard]] int socket() const { return socket_; }
   // For the current run of the subject or the reference; a job may hold many.
-  [[nodiscard]] Seconds time_in_run() const;
+  [[nodiscard]] std::optional<Seconds> limit_passed(const TimeLimit& limit) const {
+    return rankcheck::limit_passed(limit, *heartbeat_);
+  }
 
   // After either of these, the worker is of use only if it is still alive. Its death is a reply
   // too.
@@ -35,7 +38,7 @@ class Worker {
 
  private:
   void serve_jobs(int socket, const BatchServer& serve_batch);
-  [[nodiscard]] Reply reply_for_death(const std::string& cause, const std::string& what) const;
+  [[nodiscard]] Reply reply_for_death(Evidence evidence, const Exit& exit) const;
 
   const Plan& plan_;
   std::shared_ptr<Heartbeat> heartbeat_ = make_process_shared<Heartbeat>();

@@ -1,9 +1,15 @@
 #include "harness/search/fault.h"
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <cstdint>
+#include <regex>
+#include <set>
 #include <vector>
+#include "harness/case/precision.h"
 #include "harness/case/shape.h"
+#include "harness/case/values.h"
+#include "harness/report/words/failures.h"
 
 namespace rankcheck {
 namespace {
@@ -17,39 +23,66 @@ std::vector<std::int64_t> levels_of(const Case& test_case) {
   };
   int rows = 0;
   for (const Step& step : test_case.steps) rows = std::max(rows, std::ranges::max(step.rows));
-  std::vector<std::int64_t> levels{
-      std::max(test_case.world_size(), 3),
-      std::max<std::int64_t>(rows, kTiny),
-      std::ssize(test_case.steps),
-      is_uneven(test_case),
-      has_empty_rank(test_case),
-      test_case.group_size > 0,
-      std::ranges::any_of(test_case.steps, &Step::eval),
-      static_cast<std::int64_t>(std::min(test_case.dtype, Dtype::float16)),
-      has_strided_input(test_case),
-      test_case.upstream_layout != Layout::contiguous,
-      any_input([](const Values& values) {
-        return values.recipe > Recipe::gaussian && values.recipe != Recipe::one_hot;
-      })};
+  std::vector<std::int64_t> levels{std::max(test_case.world_size(), 3),
+                                   std::max<std::int64_t>(rows, kTiny),
+                                   std::ssize(test_case.steps),
+                                   is_uneven(test_case),
+                                   has_empty_rank(test_case),
+                                   test_case.group_size > 0,
+                                   std::ranges::any_of(test_case.steps, &Step::eval),
+                                   test_case.dtype != Dtype::float64,
+                                   is_half(test_case.dtype),
+                                   has_strided_input(test_case),
+                                   test_case.upstream_layout != Layout::contiguous,
+                                   any_input([](const Values& values) {
+                                     return is_special(values.recipe) &&
+                                            values.recipe != Recipe::one_hot;
+                                   })};
   for (const auto& [name, size] : test_case.dims) levels.push_back(std::max(size, kTiny));
   return levels;
 }
 
-// The function of a Python traceback's innermost frame. Its line would change with any edit.
-std::string innermost_function(const std::string& traceback) {
-  const std::size_t frame = traceback.rfind("  File \"");
-  const std::size_t name = frame == std::string::npos ? frame : traceback.find(", in ", frame);
-  return name == std::string::npos
-             ? ""
-             : traceback.substr(name + 1, traceback.find('\n', name) - name - 1);
+std::string without_particulars(const std::string& message) {
+  constexpr std::size_t kLongest = 200;
+  static const std::regex particular(
+      R"(\[[^\]]*\]|\([-\d., ]*\)|0x[\da-f]+|\b(b?float\d*|double|half|nan|inf)\b|-?\d[\d.]*(e[-+]?\d+)?)",
+      std::regex::icase);
+  static const std::regex several("#([ ,x]*#)+");
+  const std::string first_line = message.substr(0, std::min(message.find('\n'), 4 * kLongest));
+  return std::regex_replace(std::regex_replace(first_line, particular, "#"), several, "#")
+      .substr(0, kLongest);
 }
 
 }  // namespace
 
 std::string fingerprint_of(const Failure& failure) {
-  if (failure.cause.empty()) return failure.property + " " + failure.tensor;
-  return failure.cause + (failure.kind.empty() ? "" : " " + failure.kind) +
-         (failure.cause == "exception" ? innermost_function(failure.detail) : "");
+  const std::string cause = failure.shown_cause();
+  if (const auto* raised = failure.as<Raised>()) {
+    return cause + " " + raised->type +
+           (raised->frames.empty() ? "" : " in " + raised->frames.back().function);
+  }
+  if (const auto* refused = failure.as<Refused>()) return cause + " " + refused->backend;
+  if (const auto* crash = failure.as<Crashed>()) return cause + " " + what_it_does(*crash);
+  return cause.empty() ? failure.property + " " + failure.tensor : cause;
+}
+
+std::string origin_of(const Failure& failure) {
+  if (const auto* raised = failure.as<Raised>()) {
+    const auto& frames = raised->frames;
+    const auto own = std::find_if(frames.rbegin(), frames.rend(), std::mem_fn(&Frame::is_users));
+    return (own == frames.rend() ? "" : own->code + ": ") + without_particulars(raised->message);
+  }
+  if (const auto* refused = failure.as<Refused>()) return name_of(refused->call.operation);
+  if (const auto* buffers = failure.as<BuffersDiffer>()) return name_of(buffers->operation);
+  if (const auto* change = failure.as<ChangedBeforeWait>()) return name_of(change->call.operation);
+  std::set<std::string> stuck;
+  for (const RankCalls& rank : failure.trace) {
+    const auto first = std::ranges::find(rank.calls, true, &RankCalls::Entry::stuck);
+    if (first == rank.calls.end() || first->call.origin.by_training_loop) continue;
+    stuck.insert(is_point_to_point(first->call.operation) ? "send or recv"
+                                                          : name_of(first->call.operation));
+  }
+  return fmt::format("{}", fmt::join(stuck, ", "));
 }
 
 bool has_traits_of(const Case& larger, const Case& smaller) {

@@ -8,8 +8,14 @@ namespace rankcheck {
 
 // What tells one fault from another.
 
-// All that a failure shows by itself, without the sizes of its case.
+// All that a failure shows by itself, without the sizes of its case. Corpora keep it as a finding's
+// `signature`, so it must never change.
 std::string fingerprint_of(const Failure& failure);
+
+// What tells apart failures of the run that have one fingerprint: an exception's line and message,
+// or the calls that are stuck. Sizes, dtypes and line numbers are left out, so that it outlasts
+// shrinking, and edits elsewhere in the file.
+std::string origin_of(const Failure& failure);
 
 // Whether `larger` has everything unusual that `smaller` has: as many ranks, uneven shards, a dtype
 // as low, and so on. Sizes that are all tiny count as equal.

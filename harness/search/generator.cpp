@@ -9,10 +9,11 @@
 #include <cmath>
 #include <utility>
 
-#include "harness/case/edit.h"
 #include "harness/base/random.h"
-#include "harness/case/shape.h"
 #include "harness/base/text.h"
+#include "harness/case/edit.h"
+#include "harness/case/precision.h"
+#include "harness/case/shape.h"
 
 namespace rankcheck {
 namespace {
@@ -48,7 +49,8 @@ Dtype draw_dtype(const Space& space) {
   if (space.autocast && percent(60)) return Dtype::float32;
   std::vector<std::pair<int, Dtype>> choices{
       {55, Dtype::float64}, {25, Dtype::float32}, {12, Dtype::float16}, {8, Dtype::bfloat16}};
-  std::erase_if(choices, [&](const auto& choice) { return !has_item(space.dtypes, choice.second); });
+  std::erase_if(choices,
+                [&](const auto& choice) { return !has_item(space.dtypes, choice.second); });
   return weighted(choices);
 }
 
@@ -181,7 +183,8 @@ void draw_inputs(const Space& space, Case& test_case) {
     if (input.kind != Input::Kind::rows) continue;
     values.recipe = percent(85) ? common : draw_recipe();
     if (space.strided) values.layout = draw_layout(false);
-    if (values.layout == Layout::channels_last && input.dims.size() < (input.folded ? 3 : 2)) {
+    if (values.layout == Layout::channels_last &&
+        input.dims.size() < (input.form.merges_first_dim ? 3 : 2)) {
       values.layout = Layout::contiguous;
     }
   }
@@ -195,7 +198,7 @@ Case draw_case(const Space& space) {
   Case test_case;
   test_case.dtype = draw_dtype(space);
   test_case.mixed_precision =
-      test_case.dtype > Dtype::float32 && space.allows_mixed_precision() && percent(50);
+      is_half(test_case.dtype) && space.allows_mixed_precision() && percent(50);
   if (test_case.dtype == Dtype::float32) test_case.autocast = space.autocast;
   draw_steps(space, test_case);
   draw_dims(space, test_case);

@@ -79,8 +79,9 @@ Cases jump_to_tiny_shards(const Space& space, const Case& test_case) {
 Cases trade_sizes(const Space& space, const Case& test_case) {
   Case traded = test_case;
   for (const Input& input : space.signature.inputs) {
-    const std::string& ndim = input.ndim_option;
-    if (!ndim.empty()) traded.options[ndim] = simplest(space.options.at(ndim));
+    for (const std::string& option : input.form.shape_options) {
+      traded.options[option] = simplest(space.options.at(option));
+    }
   }
   Cases all = traded == test_case ? Cases() : jump_to_tiny_shards(space, traded);
   traded = test_case;
@@ -221,7 +222,7 @@ Cases simplify_settings(const Space& space, const Case& test_case) {
     for (const auto& [name, values] : test_case.inputs) next().inputs[name].layout = layout;
   }
   for (const auto& [name, values] : test_case.inputs) {
-    if (values.recipe > Recipe::gaussian) next().inputs[name].recipe = Recipe::gaussian;
+    if (is_special(values.recipe)) next().inputs[name].recipe = Recipe::gaussian;
   }
   for (const std::uint32_t schedule : {0U, 1U, 2U, 3U}) next().schedule = schedule;
   return all;

@@ -10,63 +10,11 @@
 #include <thread>
 #include <utility>
 
+#include "harness/base/core_pinning.h"
 #include "harness/base/heartbeat.h"
 
 namespace rankcheck {
 namespace {
-
-void confine(pthread_t thread, int core) {
-  cpu_set_t only{};
-  CPU_SET(core, &only);
-  pthread_setaffinity_np(thread, sizeof(only), &only);
-}
-
-// A stay on one core. Threads are confined anew for each, since a library may reset their affinity.
-struct Stay {
-  int core = -1;
-  Heartbeat::Clock::time_point until;
-
-  bool operator==(const Stay&) const = default;
-};
-
-// Keeps a thread on one core, between runs too: the kernel would take each hand-over for a reason
-// to move it, and its caches are then cold.
-class Confinement {
- public:
-  static Confinement& of_this_thread() {
-    thread_local Confinement own;
-    static const int ends_on_fork = pthread_atfork(nullptr, nullptr, [] { own.end(); });
-    static_cast<void>(ends_on_fork);
-    return own;
-  }
-
-  Stay begin() {
-    if (!stay_) {
-      stay_ = {.core = sched_getcpu(), .until = Heartbeat::Clock::now() + kInterval};
-      sched_getaffinity(0, sizeof(allowed_), &allowed_);
-      confine(pthread_self(), stay_->core);
-    }
-    return *stay_;
-  }
-
-  // The kernel cannot balance confined threads. It does move one that wakes while its core is
-  // taken.
-  void now_and_then_seek_an_idle_core() {
-    if (!stay_ || Heartbeat::Clock::now() < stay_->until) return;
-    end();
-    std::this_thread::sleep_for(std::chrono::microseconds(1));
-  }
-
- private:
-  static constexpr std::chrono::milliseconds kInterval{50};
-
-  void end() {
-    if (std::exchange(stay_, std::nullopt)) sched_setaffinity(0, sizeof(allowed_), &allowed_);
-  }
-
-  std::optional<Stay> stay_;
-  cpu_set_t allowed_{};
-};
 
 // A rank's thread. It runs only while it holds the turn.
 class RankThread {
@@ -81,15 +29,15 @@ class RankThread {
     Heartbeat::current()->thread = thread_id_;
   }
 
-  void join(Stay stay) {
-    if (std::exchange(stay_, stay) != stay) confine(thread, stay.core);
+  void join(CoreSlot slot) {
+    if (std::exchange(slot_, slot) != slot) pin_to_core(thread, slot.core);
   }
 
   std::function<void()> job;
   pthread_t thread{};
 
  private:
-  Stay stay_;
+  CoreSlot slot_;
   pid_t thread_id_ = 0;
   sem_t turn_{};  // std::binary_semaphore spins first, which steals the time of other workers.
 };
@@ -115,7 +63,7 @@ RankThread& thread_of(int rank) {
 }
 
 void hand_over_to(int rank) {
-  Heartbeat::current()->rank = rank;
+  Heartbeat::current()->start_turn(rank);
   thread_of(rank).give_turn();
 }
 
@@ -134,7 +82,7 @@ Scheduler::Scheduler(int ranks, std::uint32_t schedule, std::function<void()> on
 void Scheduler::run(const std::function<void(int)>& body) {
   // Waking a thread on another core costs more than a rank's turn. So all ranks stay on the
   // caller's core.
-  Confinement& caller = Confinement::of_this_thread();
+  CorePinning& caller = CorePinning::of_this_thread();
   caller.now_and_then_seek_an_idle_core();
   for (int rank = 1; rank < std::ssize(states_); ++rank) {
     thread_of(rank).job = [this, rank, &body] { play(rank, body); };

@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "harness/base/heartbeat.h"
 #include "harness/calls/backend.h"
-#include "harness/tensors/random_state.h"
 #include "harness/calls/rank_context.h"
+#include "harness/tensors/random_state.h"
 
 namespace rankcheck {
 namespace {
@@ -16,22 +17,6 @@ constexpr std::size_t kCallsShown = 3;
 constexpr int kRanksShown = 16;
 // Polls in a row, for each rank, with no call made or completed, after which ranks count as stuck.
 constexpr int kPatience = 1000;
-
-std::string describe(const std::vector<RankTrace>& trace) {
-  std::string text;
-  for (std::size_t rank = 0; rank < trace.size(); ++rank) {
-    text += fmt::format("rank {}{}:{}\n", rank, trace[rank].finished ? ", finished" : "",
-                        trace[rank].calls.empty() ? " made no calls" : "");
-    for (const RankTrace::Call& call : trace[rank].calls) {
-      text += fmt::format("  {} call {}: {}\n", call.stuck ? '>' : ' ', call.ordinal, call.text);
-    }
-  }
-  return text;
-}
-
-bool is_point_to_point(const Call& call) {
-  return call.operation == Operation::send || call.operation == Operation::recv;
-}
 
 bool is_pair(const Call& send, const Call& recv) {
   return send.operation == Operation::send && recv.operation == Operation::recv &&
@@ -83,12 +68,13 @@ void Simulator::fail(Failure failure) {
 }
 
 void Simulator::throw_if_failed() const {
-  if (failure_) throw std::runtime_error("rankcheck stopped this rank: " + failure_->message);
+  if (failure_) throw std::runtime_error("rankcheck stopped this rank, since the run has failed");
 }
 
 std::shared_ptr<Request> Simulator::post(Call call) {
   throw_if_failed();
   const int rank = RankContext::current().rank;
+  Heartbeat::current()->start_turn(rank);
   const auto ticket = std::make_shared<Ticket>(*this, rank, std::move(call));
   RankState& state = ranks_[rank];
   state.open.push_back(ticket);
@@ -96,7 +82,7 @@ std::shared_ptr<Request> Simulator::post(Call call) {
   if (state.latest.size() > kCallsShown) state.latest.pop_front();
   ++state.calls;
   fruitless_polls_ = 0;
-  if (is_point_to_point(ticket->call())) {
+  if (is_point_to_point(ticket->call().operation)) {
     match_peer(ticket);
   } else {
     join_collective(ticket);
@@ -213,10 +199,7 @@ bool Simulator::poll(Ticket& ticket) {
 
 void Simulator::deliver(Ticket& ticket) {
   if (ticket.posted->inputs_changed()) {
-    report({.cause = "unwaited",
-            .message = fmt::format("Rank {} changes the input of {} before it waits for the call. "
-                                   "A real backend may send either version.",
-                                   ticket.rank, describe(ticket.call()))},
+    report(ChangedBeforeWait{.rank = ticket.rank, .call = summary_of(ticket.call())},
            ticket.call().step);
     throw_if_failed();
   }
@@ -245,34 +228,26 @@ void Simulator::on_stall() {
       }
     }
   }
-  report({.cause = "deadlock",
-          .message = "Some ranks have made a call that the others never join, so on a real "
-                     "backend they would hang."},
-         step);
+  report(NeverJoined(), step);
 }
 
 void Simulator::check_leftovers() {
   for (const RankState& state : ranks_) {
     for (const TicketPtr& ticket : state.open) {
       if (!ticket->exchange && !failure_) on_stall();
-      if (!failure_) warnings_.insert(warning_about(ticket->call(), "nobody waits for some work"));
+      if (!failure_)
+        add_warning(warnings_, warning_about(ticket->call(), "nobody waits for some work"));
       ticket->simulator = nullptr;
     }
   }
 }
 
-void Simulator::report(const Violation& violation, int step) {
-  std::vector<RankTrace> trace = trace_ranks();
-  fail({.property = "collectives",
-        .cause = violation.cause,
-        .message = violation.message,
-        .detail = describe(trace),
-        .step = step,
-        .trace = std::move(trace)});
+void Simulator::report(const Evidence& violation, int step) {
+  fail({.evidence = violation, .property = kCollectives, .step = step, .trace = trace_ranks()});
 }
 
-std::vector<RankTrace> Simulator::trace_ranks() const {
-  std::vector<RankTrace> trace(std::min<int>(kRanksShown, std::ssize(ranks_)));
+std::vector<RankCalls> Simulator::trace_ranks() const {
+  std::vector<RankCalls> trace(std::min<int>(kRanksShown, std::ssize(ranks_)));
   for (int rank = 0; rank < std::ssize(trace); ++rank) {
     const RankState& state = ranks_[rank];
     trace[rank].finished = scheduler_.is_finished(rank);
@@ -282,7 +257,7 @@ std::vector<RankTrace> Simulator::trace_ranks() const {
         return ticket->posted == posted && !ticket->exchange;
       });
       trace[rank].calls.push_back(
-          {.ordinal = ++ordinal, .text = describe(posted->call), .stuck = stuck});
+          {.ordinal = ++ordinal, .call = summary_of(posted->call), .stuck = stuck});
     }
   }
   return trace;

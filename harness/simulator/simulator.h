@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "harness/record/failure.h"
 #include "harness/calls/agreement.h"
+#include "harness/record/failure.h"
 #include "harness/simulator/exchange.h"
 #include "harness/simulator/scheduler.h"
 
@@ -34,7 +34,7 @@ class Simulator final : public Transport {
   void fail(Failure failure);
 
   [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
-  [[nodiscard]] const std::set<std::string>& warnings() const { return warnings_; }
+  [[nodiscard]] const std::vector<CallWarning>& warnings() const { return warnings_; }
 
   std::shared_ptr<Request> post(Call call) override;
 
@@ -67,8 +67,8 @@ class Simulator final : public Transport {
   void throw_if_failed() const;
   void on_stall();
   void check_leftovers();
-  void report(const Violation& violation, int step);
-  [[nodiscard]] std::vector<RankTrace> trace_ranks() const;
+  void report(const Evidence& violation, int step);
+  [[nodiscard]] std::vector<RankCalls> trace_ranks() const;
 
   Scheduler scheduler_;
   bool eager_;
@@ -77,7 +77,7 @@ class Simulator final : public Transport {
   std::map<std::string, GroupState> groups_;
   int fruitless_polls_ = 0;
   std::optional<Failure> failure_;
-  std::set<std::string> warnings_;
+  std::vector<CallWarning> warnings_;
 };
 
 }  // namespace rankcheck

@@ -6,12 +6,13 @@
 #include <unwind.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
-#include <regex>
 #include <span>
 
-#include "harness/sites/site.h"
+#include "harness/base/plugin.h"
 #include "harness/calls/rank_context.h"
+#include "harness/sites/lines/lines.h"
 
 namespace rankcheck {
 namespace {
@@ -63,32 +64,68 @@ _Unwind_Reason_Code visit(_Unwind_Context* frame, void* state) {
   return _URC_NO_REASON;
 }
 
+// "a::b" for "void a::b<int>(int)::{lambda()#1}::operator()() const".
+std::string qualified_name(std::string demangled) {
+  int depth = 0;
+  std::erase_if(demangled, [&](char letter) {
+    depth += letter == '<' ? 1 : 0;
+    return letter == '>' ? depth-- > 0 : depth > 0;
+  });
+  demangled.erase(std::min(demangled.find_first_of("(["), demangled.size()));
+  const std::size_t after_type = demangled.rfind(' ', demangled.find("operator"));
+  return after_type == std::string::npos ? demangled : demangled.substr(after_type + 1);
+}
+
+bool is_of_a_library(const std::string& name) {
+  // The last is a template that is beyond the demangler.
+  constexpr std::array kPrefixes{"at::", "c10::", "c10d::", "torch::", "std::", "_Z"};
+  return std::ranges::any_of(kPrefixes, [&](const char* each) { return name.starts_with(each); });
+}
+
+bool is_the_harness(const std::string& name) {
+  return name.starts_with("rankcheck::TrainingLoop") || name == "rankcheck::play_rank";
+}
+
+// Templates and inline functions are compiled into the subject, but lie in installed headers.
+SourcePlace own_line_at(std::uintptr_t address) {
+  static const auto lines_at =
+      has_plugin("lines") ? reinterpret_cast<LinesAt>(dlsym(load_plugin("lines"), kLinesAtSymbol))
+                          : nullptr;
+  std::vector<SourcePlace> places;
+  if (lines_at != nullptr) lines_at(address, places);
+  const auto own = std::ranges::find_if(places, [](const SourcePlace& place) {
+    return place.file.find("/include/") == std::string::npos;
+  });
+  return own == places.end() ? SourcePlace() : *own;
+}
+
 }  // namespace
 
 std::vector<std::uintptr_t> callers_of_op(const TappedOp& op) {
   // A collective is dispatched by inline code, so no frame of LibTorch need lie next to the tap.
   Walk walk{.tap_began = reinterpret_cast<std::uintptr_t>(&op),
             .rank_began = reinterpret_cast<std::uintptr_t>(&RankContext::current()),
-            .passed_tap = is_collective(op)};
+            .passed_tap = op.is_collective()};
   _Unwind_Backtrace(visit, &walk);
   if (in_backward() && !walk.reached_engine) return {};
   return walk.callers;
 }
 
-std::string function_among(const std::vector<std::uintptr_t>& callers) {
-  static const std::regex of_library("^_ZZ?N?K?(2at|3c10|4c10d|5torch|St|9rankcheck11RankProgram)");
-  for (const std::uintptr_t address : callers) {
+NativeCaller subjects_caller(const std::vector<std::uintptr_t>& callers) {
+  NativeCaller caller;
+  for (const std::uintptr_t after_call : callers) {
+    const std::uintptr_t address = after_call - 1;
     Dl_info symbol{};
-    dladdr(reinterpret_cast<void*>(address - 1), &symbol);  // NOLINT(performance-no-int-to-ptr)
-    if (symbol.dli_sname == nullptr || std::regex_search(symbol.dli_sname, of_library)) continue;
-    std::string name = c10::demangle(symbol.dli_sname);
-    if (name.starts_with("_Z")) continue;  // A library's template that is beyond the demangler.
-    name.erase(std::min(name.find_first_of("(<["), name.size()));
-    const std::size_t scope = name.rfind(':');
-    name.erase(0, scope == std::string::npos ? 0 : scope + 1);
-    if (name != "play_rank") return name;
+    dladdr(reinterpret_cast<void*>(address), &symbol);  // NOLINT(performance-no-int-to-ptr)
+    const std::string name =
+        symbol.dli_sname == nullptr ? "" : qualified_name(c10::demangle(symbol.dli_sname));
+    if (is_the_harness(name)) break;
+    if (caller.place.file.empty()) caller.place = own_line_at(address);
+    if (name.empty() || is_of_a_library(name)) continue;
+    caller.function = name.substr(name.rfind(':') + 1);
+    break;
   }
-  return "";
+  return caller;
 }
 
 }  // namespace rankcheck

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 #include "harness/taps/tap.h"
+#include "rankcheck/source_place.h"
 
 namespace rankcheck {
 
@@ -11,7 +12,11 @@ namespace rankcheck {
 // Empty for an op that autograd made by itself.
 std::vector<std::uintptr_t> callers_of_op(const TappedOp& op);
 
-// The innermost exported function that is not a library's. Empty if there is none.
-std::string function_among(const std::vector<std::uintptr_t>& callers);
+// Where the subject's own code is among them.
+struct NativeCaller {
+  std::string function;  // The innermost that is exported. Empty if there is none.
+  SourcePlace place;     // Known for code with line tables, in a build with the plugin for those.
+};
+NativeCaller subjects_caller(const std::vector<std::uintptr_t>& callers);
 
 }  // namespace rankcheck

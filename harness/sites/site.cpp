@@ -6,28 +6,18 @@
 #include <algorithm>
 
 #include "harness/base/random.h"
-#include "harness/sites/native_stack.h"
 #include "harness/calls/rank_context.h"
+#include "harness/sites/native_stack.h"
 #include "rankcheck/subject.h"
 
 namespace rankcheck {
 
-std::string_view name_of(const TappedOp& op) {
-  const std::string_view name = op.handle().schema().name();
-  return name.substr(name.find("::") + 2);
-}
-
-bool is_collective(const TappedOp& op) {
-  const std::string& name = op.handle().schema().name();
-  return name.starts_with("c10d") || name.starts_with("_c10d");
-}
-
 std::optional<Site> SiteFinder::find(const TappedOp& op) const {
   std::optional<Site> site =
-      RankContext::current().host == nullptr ? in_cpp(op) : in_host(is_collective(op));
+      RankContext::current().host == nullptr ? in_cpp(op) : in_host(op.is_collective());
   if (!site) return site;
   site->in_backward = in_backward();
-  site->key = Random(site->key).at(name_of(op)).at(site->in_backward ? 1 : 0).next();
+  site->key = Random(site->key).at(op.name()).at(site->in_backward ? 1 : 0).next();
   return site;
 }
 
@@ -38,10 +28,14 @@ std::optional<Site> SiteFinder::in_cpp(const TappedOp& op) const {
   Site site;
   for (const std::uintptr_t address : callers) site.key = Random(site.key).at(address).next();
   if (!describes_) return site;
-  site.function = function_among(callers);
+
   if (const CallSite* marked = CallSite::innermost()) {
     site.place = {.file = marked->location().file_name(),
                   .line = static_cast<int>(marked->location().line())};
+  } else {
+    NativeCaller caller = subjects_caller(callers);
+    site.function = std::move(caller.function);
+    site.place = std::move(caller.place);
   }
   return site;
 }

@@ -16,12 +16,9 @@ struct Site {
   std::uint64_t key = 0;
   bool in_backward = false;
   SourcePlace place;
-  std::string function;  // For C++, which has a place only under a CallSite.
+  // Set for C++ that is under no CallSite. Not every build knows its place, so this names it.
+  std::optional<std::string> function;
 };
-
-// Without its namespace.
-std::string_view name_of(const TappedOp& op);
-bool is_collective(const TappedOp& op);
 
 // Finds the sites of one rank's ops.
 class SiteFinder {

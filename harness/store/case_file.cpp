@@ -9,11 +9,14 @@
 #include <set>
 #include <system_error>
 
+#include <fmt/ranges.h>
 #include <array>
 #include <random>
+#include "harness/base/json_field.h"
+#include "harness/base/random.h"
 #include "harness/case/json.h"
 #include "harness/case/limits.h"
-#include "harness/base/random.h"
+#include "harness/store/target.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {
@@ -33,14 +36,18 @@ std::string take_text(Json& json, const std::string& key) {
   return text;
 }
 
-constexpr std::array<std::pair<const char*, std::string FindingRecord::*>, 7> kRecordFields{
+constexpr std::array<std::pair<const char*, std::string FindingRecord::*>, 8> kRecordFields{
     {{"property", &FindingRecord::property},
      {"cause", &FindingRecord::cause},
      {"signature", &FindingRecord::signature},
      {"backend", &FindingRecord::backend},
      {"first_seen", &FindingRecord::first_seen},
      {"accepted", &FindingRecord::accepted},
-     {"fixed", &FindingRecord::fixed}}};
+     {"fixed", &FindingRecord::fixed},
+     {"origin", &FindingRecord::origin}}};
+
+constexpr std::array<std::pair<const char*, std::set<std::string> FindingRecord::*>, 2>
+    kRecordLists{{{"covers", &FindingRecord::covers}, {"behind", &FindingRecord::behind}}};
 
 std::optional<FindingRecord> take_record(Json& json) {
   if (!json.contains("finding")) return std::nullopt;
@@ -48,6 +55,13 @@ std::optional<FindingRecord> take_record(Json& json) {
   if (!fields.is_object()) throw UsageError("finding must be an object");
   FindingRecord record;
   for (const auto& [key, member] : kRecordFields) record.*member = take_text(fields, key);
+  for (const auto& [key, member] : kRecordLists) {
+    if (!fields.contains(key)) continue;
+    for (const Field& item : Field(fields, "finding", "").at(key).items()) {
+      (record.*member).insert(item.text());
+    }
+    fields.erase(key);
+  }
   if (!fields.empty())
     throw UsageError(fmt::format("unknown field finding.{}", fields.begin().key()));
   json.erase("finding");
@@ -56,31 +70,9 @@ std::optional<FindingRecord> take_record(Json& json) {
 
 }  // namespace
 
-Json parse_json_file(const fs::path& path, std::uintmax_t most_bytes) {
-  if (fs::file_size(path) > most_bytes) {
-    throw UsageError(fmt::format("it is larger than the limit of {} MiB", most_bytes >> 20));
-  }
-  std::ifstream stream(path);
-  if (!stream) throw std::system_error(errno, std::generic_category());
-  std::vector<std::set<std::string>> keys;
-  const auto guard = [&](int depth, nlohmann::json::parse_event_t event, nlohmann::json& parsed) {
-    using Event = nlohmann::json::parse_event_t;
-    constexpr std::size_t kMostKeys = 1000;
-    if (depth > limits::kNesting) {
-      throw UsageError(fmt::format("it nests deeper than the limit of {}", limits::kNesting));
-    }
-    if (event == Event::object_start) keys.emplace_back();
-    if (event == Event::object_end) keys.pop_back();
-    if (event != Event::key) return true;
-    if (!keys.back().insert(parsed.get<std::string>()).second) {
-      throw UsageError(fmt::format("the field {} is given twice", parsed.dump()));
-    }
-    if (keys.back().size() > kMostKeys) {
-      throw UsageError(fmt::format("an object has more than the limit of {} fields", kMostKeys));
-    }
-    return true;
-  };
-  return nlohmann::json::parse(stream, guard, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+bool CaseFile::is_for(const std::string& name, const std::string& other_target) const {
+  return subject == name &&
+         is_same_target(target_in_project.empty() ? target : target_in_project, other_target);
 }
 
 CaseFile read_case_file(const fs::path& path) {
@@ -92,15 +84,15 @@ CaseFile read_case_file(const fs::path& path) {
     CaseFile file{.subject = take_text(json, "subject"), .target = take_text(json, "target")};
     // The path from the file comes first, so that a project can be moved or cloned.
     const fs::path nearby = path.parent_path() / take_text(json, "target_from_here");
-    if (fs::is_regular_file(nearby)) file.target = fs::canonical(nearby).string();
+    std::error_code absent;
+    if (fs::is_regular_file(nearby, absent)) file.target = fs::canonical(nearby).string();
+    file.target_in_project = take_text(json, "target_in_project");
+    if (fs::exists(file.target, absent)) file.target_in_project.clear();
     file.finding = take_record(json);
     file.test_case = case_from_json(json);
     return file;
   } catch (const std::system_error& error) {
     throw refusal(error.code().message());
-  } catch (const nlohmann::json::exception& error) {
-    const std::string_view text = error.what();
-    throw refusal(fmt::format("it is not valid JSON:{}", text.substr(text.find(']') + 1)));
   } catch (const UsageError& error) {
     throw refusal(error.what());
   }
@@ -113,10 +105,18 @@ void write_case_file(const fs::path& path, const CaseFile& file) {
   if (fs::path(file.target).is_absolute()) {
     json["target_from_here"] =
         fs::proximate(file.target, fs::absolute(path).parent_path()).string();
+    const std::string portable =
+        file.target_in_project.empty() ? portable_target(file.target) : file.target_in_project;
+    if (portable != file.target) json["target_in_project"] = portable;
   }
   for (const auto& [key, member] : kRecordFields) {
     if (file.finding && !((*file.finding).*member).empty())
       json["finding"][key] = (*file.finding).*member;
+  }
+  for (const auto& [key, member] : kRecordLists) {
+    if (file.finding && !((*file.finding).*member).empty()) {
+      json["finding"][key] = (*file.finding).*member;
+    }
   }
   write_whole_file(path, readable_json(json));
 }
@@ -128,9 +128,23 @@ fs::path save_case_file(const fs::path& folder, const CaseFile& file) {
 }
 
 fs::path case_file_path(const fs::path& folder, const CaseFile& file) {
-  const std::string content = readable_json(case_to_json(file.test_case)) + file.subject +
-                              fs::path(file.target).filename().string() +
-                              (file.finding ? file.finding->signature : "");
+  std::string content = readable_json(case_to_json(file.test_case)) + file.subject +
+                        fs::path(file.target).filename().string();
+  if (file.finding) {
+    content += file.finding->signature + fmt::format("{}", fmt::join(file.finding->behind, ","));
+  }
+  const auto is_anothers = [&](const fs::path& path) {
+    try {
+      if (!fs::exists(path)) return false;
+      const CaseFile there = read_case_file(path);
+      return !there.is_for(file.subject,
+                           file.target_in_project.empty() ? file.target : file.target_in_project);
+    } catch (const UsageError&) {
+      return false;  // What is damaged is replaced.
+    }
+  };
+  // Files of one name in two folders may have the same case.
+  while (is_anothers(folder / (short_hash(content) + ".json"))) content += '+';
   return folder / (short_hash(content) + ".json");
 }
 
@@ -159,39 +173,6 @@ fs::path subject_folder(const fs::path& out, const std::string& subject) {
   }
   if (name.ends_with('-')) name.pop_back();
   return out / (name.empty() ? short_hash(subject) : name);
-}
-
-std::vector<fs::path> json_files_under(const fs::path& folder) {
-  std::vector<fs::path> files;
-  if (!fs::is_directory(folder)) return files;
-  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-    if (entry.is_regular_file() && entry.path().extension() == ".json") files.push_back(entry);
-  }
-  std::ranges::sort(files);
-  return files;
-}
-
-void write_whole_file(const fs::path& path, const std::string& content) {
-  // Renaming would replace a link, a device or a pipe, where the user meant to write through it.
-  std::error_code error;
-  const fs::file_status status = fs::symlink_status(path, error);
-  const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
-  const fs::path written =
-      in_place ? path
-               : fs::path(fmt::format("{}.{:08x}.part", path.string(), std::random_device()()));
-  error.clear();
-  if (path.has_parent_path()) fs::create_directories(path.parent_path(), error);
-  if (!error) {
-    std::ofstream stream(written, std::ios::binary);
-    stream << content;
-    stream.close();
-    if (!stream) error.assign(errno, std::generic_category());
-  }
-  if (!error && !in_place) fs::rename(written, path, error);
-  if (!error) return;
-  std::error_code ignored;
-  if (!in_place) fs::remove(written, ignored);
-  throw WriteError(fmt::format("cannot write {}: {}", path.string(), error.message()));
 }
 
 }  // namespace rankcheck

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include <optional>
+#include <set>
+#include "harness/base/files.h"
 #include "harness/case/json.h"
 #include "rankcheck/case.h"
 #include "rankcheck/declaration.h"
@@ -22,6 +24,10 @@ struct FindingRecord {
   std::string first_seen;
   std::string accepted;  // The reason.
   std::string fixed;     // When its case was first seen to hold.
+  std::string origin;    // For a failure of the run. See origin_of.
+  // The tensors or the property that this fault makes wrong, and those behind which it was found.
+  std::set<std::string> covers;
+  std::set<std::string> behind;
 };
 
 // A case, and the subject that it was found for. The names are empty in a bare case.
@@ -30,15 +36,10 @@ struct CaseFile {
   std::string subject;
   std::string target;  // Absolute, if it is a file.
   std::optional<FindingRecord> finding;
-};
+  std::string target_in_project;  // See portable_target. Set where `target` is not on this machine.
 
-class WriteError : public UsageError {
- public:
-  using UsageError::UsageError;
+  [[nodiscard]] bool is_for(const std::string& name, const std::string& other_target) const;
 };
-
-// Within the limits of size and nesting. Throws UsageError, std::system_error or Json::exception.
-Json parse_json_file(const std::filesystem::path& path, std::uintmax_t most_bytes);
 
 // Throws UsageError, naming the file, if it cannot be read or is not a case.
 CaseFile read_case_file(const std::filesystem::path& path);
@@ -55,11 +56,5 @@ void save_finding(Finding& finding, const std::filesystem::path& folder, const S
 
 // A folder directly under `out`, whatever the subject's name holds.
 std::filesystem::path subject_folder(const std::filesystem::path& out, const std::string& subject);
-
-// The .json files at any depth, sorted. None if the folder does not exist.
-std::vector<std::filesystem::path> json_files_under(const std::filesystem::path& folder);
-
-// Writes through a rename, so that no reader sees half a file. Throws WriteError.
-void write_whole_file(const std::filesystem::path& path, const std::string& content);
 
 }  // namespace rankcheck

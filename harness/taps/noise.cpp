@@ -6,8 +6,8 @@
 #include <cmath>
 #include <unordered_set>
 
-#include "harness/case/precision.h"
 #include "harness/base/random.h"
+#include "harness/case/precision.h"
 #include "harness/taps/op_traits.h"
 #include "harness/tensors/tensors.h"
 
@@ -54,7 +54,8 @@ class NoiseTap final : public Tap {
  public:
   NoiseTap(const Noise& noise, int rank, OpSummary& ops)
       : per_op_(noise.amplitude * precision_of(noise.dtype).roundoff),
-        per_term_(noise.amplitude * precision_of(std::min(noise.dtype, Dtype::float32)).roundoff /
+        per_term_(noise.amplitude *
+                  precision_of(is_half(noise.dtype) ? Dtype::float32 : noise.dtype).roundoff /
                   kTermsPerRoundoff),
         absolute_(noise.amplitude * precision_of(noise.dtype).underflow),
         random_(Random(noise.seed).at(rank)),

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "harness/record/run.h"
 #include "harness/taps/tap.h"
-#include "harness/world/run.h"
 
 namespace rankcheck {
 

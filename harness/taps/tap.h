@@ -5,13 +5,9 @@
 
 #include <optional>
 #include <span>
+#include "harness/tensors/dispatch_keys.h"
 
 namespace rankcheck {
-
-// It lies below autograd, and eager PyTorch leaves it unused.
-inline constexpr c10::DispatchKey kTapKey = c10::DispatchKey::Fake;
-// As unused, and above autograd.
-inline constexpr c10::DispatchKey kInstrumentKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
 
 // One op on its way to its kernel, in C++ or Python, forward or backward.
 class TappedOp {
@@ -20,6 +16,15 @@ class TappedOp {
       : op_(op), keys_(keys), stack_(stack) {}
 
   [[nodiscard]] const c10::OperatorHandle& handle() const { return op_; }
+  // Without its namespace.
+  [[nodiscard]] std::string_view name() const {
+    const std::string_view whole = op_.schema().name();
+    return whole.substr(whole.find("::") + 2);
+  }
+  [[nodiscard]] bool is_collective() const {
+    return op_.schema().name().starts_with("c10d") || op_.schema().name().starts_with("_c10d");
+  }
+
   // Valid before run(), and results() after it.
   std::span<c10::IValue> arguments() { return last(op_.schema().arguments().size()); }
   std::span<c10::IValue> results() { return last(op_.schema().returns().size()); }

@@ -8,8 +8,8 @@
 #include <numeric>
 
 #include "harness/case/strides.h"
-#include "harness/taps/tap.h"
 #include "harness/tensors/buffers.h"
+#include "harness/tensors/dispatch_keys.h"
 
 namespace rankcheck {
 namespace {

@@ -44,7 +44,7 @@ std::string wrong_tensor_of(const Witness& witness) {
 
 bool value_is_right(Trial& trial) {
   return std::ranges::none_of(trial.mismatches(), [](const Comparison& each) {
-    return each.expected->key.kind < Kind::gradient && each.expected->key.step == 0;
+    return is_value(each.expected->key.kind) && each.expected->key.step == 0;
   });
 }
 

@@ -4,9 +4,10 @@
 #include <string>
 #include <string_view>
 
+#include "harness/base/text.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/investigation.h"
-#include "harness/base/text.h"
+#include "harness/report/words/failures.h"
 
 // Measurements that several causes make.
 namespace rankcheck {

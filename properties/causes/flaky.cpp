@@ -10,10 +10,10 @@ namespace {
 
 std::optional<Diagnosis> establish(Investigation& investigation) {
   Trial& trial = *investigation.anchor().trial;
-  const auto diagnosis = [](const std::string& difference, std::string_view how,
+  const auto diagnosis = [](const RunsDiffer& difference, std::string_view how,
                             std::string_view reason) {
     return Diagnosis{.message = fmt::format("Two runs of the same case{} differ in {}.\n{}", how,
-                                            difference, reason)};
+                                            describe(difference), reason)};
   };
   if (const auto difference = differs_on_rerun(trial, trial.test_case.schedule)) {
     return diagnosis(
@@ -28,7 +28,7 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
     }
   }
   // Where the reference replays the ranks' random draws, it is right to depend on them.
-  if (std::ranges::any_of(trial.plan.signature().inputs, &Input::numbered)) return std::nullopt;
+  if (trial.plan.replays_draws()) return std::nullopt;
   const auto difference =
       differs_on_rerun(trial, trial.test_case.schedule, /*other_random_state=*/true);
   if (!difference) return std::nullopt;

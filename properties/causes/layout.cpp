@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "harness/oracle/cause.h"
 #include "harness/base/text.h"
+#include "harness/oracle/cause.h"
 
 namespace rankcheck {
 namespace {
@@ -12,7 +12,7 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   return Diagnosis{.message = fmt::format(
                        "{}\nIt holds {}.\nUsual reason: a result is written to the temporary copy "
                        "that contiguous() or reshape() made, or strides are taken for granted.",
-                       investigation.anchor().failure.message, spoken_list(layout->second))};
+                       describe(investigation.anchor().failure), spoken_list(layout->second))};
 }
 
 const bool kRegistered = register_cause({.name = "layout", .order = 40, .establish = establish});

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "harness/case/names.h"
+#include "harness/case/precision.h"
 #include "harness/oracle/cause.h"
 #include "harness/oracle/exhibit.h"
 
@@ -24,14 +25,16 @@ std::optional<Diagnosis> narrowing_cast(Investigation& investigation) {
   const Case& test_case = anchor.test_case();
   const std::set<Dtype> seen =
       run_subject(investigation.plan, test_case, anchor.trial->batch, {.watch = true}).ops.dtypes;
-  const Dtype allowed = std::max(test_case.autocast.value_or(test_case.dtype), Dtype::float32);
-  if (seen.empty() || *seen.rbegin() <= allowed) return std::nullopt;
+  const auto coarsest = std::ranges::max_element(seen, is_finer);
+  if (seen.empty() || !is_half(*coarsest) || !is_finer(computing_dtype(test_case), *coarsest)) {
+    return std::nullopt;
+  }
   Case wide = test_case;
   set_dtype(wide, Dtype::float64);
   if (!investigation.holds_on(wide, {.widen = true})) return std::nullopt;
   return Diagnosis{.message = fmt::format("{}\nIt casts to {} in a {} case, and holds when no cast "
                                           "narrows.",
-                                          anchor.failure.message, name_of(*seen.rbegin()),
+                                          describe(anchor.failure), name_of(*coarsest),
                                           name_of(test_case.dtype))};
 }
 
@@ -53,7 +56,7 @@ std::optional<Diagnosis> error_follows_roundoff(Investigation& investigation) {
                        fmt::format("{}\nThe error follows the dtype's roundoff, so the logic "
                                    "is right, but it loses far more digits than the "
                                    "reference does.\n{}",
-                                   in_float32.failure.message, kUsualReasons)};
+                                   describe(in_float32.failure), kUsualReasons)};
 }
 
 std::optional<Diagnosis> establish(Investigation& investigation) {
@@ -61,12 +64,11 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   const auto dtype = investigation.needs().find(Trait::dtype);
   if (dtype == investigation.needs().end()) return error_follows_roundoff(investigation);
   const Witness& anchor = investigation.anchor();
-  return Diagnosis{.message = fmt::format(
-                       "{}\nIt holds {}, so the logic is right. But the reference "
-                       "is accurate in {}, and this is not.\n{}",
-                       anchor.failure.message, dtype->second.front(),
-                       name_of(anchor.test_case().autocast.value_or(anchor.test_case().dtype)),
-                       kUsualReasons)};
+  return Diagnosis{.message =
+                       fmt::format("{}\nIt holds {}, so the logic is right. But the reference "
+                                   "is accurate in {}, and this is not.\n{}",
+                                   describe(anchor.failure), dtype->second.front(),
+                                   name_of(computing_dtype(anchor.test_case())), kUsualReasons)};
 }
 
 const bool kRegistered = register_cause({.name = "precision", .order = 30, .establish = establish});

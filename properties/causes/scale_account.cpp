@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "harness/base/text.h"
+#include "harness/report/words/failures.h"
 
 namespace rankcheck {
 namespace {
@@ -109,7 +110,7 @@ std::string explain_factor(const QuantityKey& key, const std::string& factor,
   }
   const std::string_view reason = usual_reason(factor, key, account.right.empty());
   if (!reason.empty()) lines.push_back(fmt::format("Usual reason: {}.", reason));
-  if (account.otherwise_wrong.empty() && key.kind <= Kind::gradient) {
+  if (account.otherwise_wrong.empty() && is_value_or_gradient(key.kind)) {
     lines.push_back(scales_line(account));
   }
   return fmt::format("{}", fmt::join(lines, "\n"));

@@ -62,10 +62,12 @@ std::optional<std::string> factor_on(QuantityKey key, const std::vector<Witness>
     std::optional<Ratio> ratio =
         by_slopes ? ratio_to_slopes(trial, key.name) : ratio_to_reference(trial, key);
     if (!ratio || !(std::abs(ratio->value) > 4 * ratio->slack)) return std::nullopt;
-    const double declared = intended_factor(trial.plan, trial.test_case, false, key.name, key.step);
-    ratios.push_back({.value = ratio->value * declared,
-                      .slack = ratio->slack * std::abs(declared),
-                      .variables = factor_variables(trial.test_case, key.step)});
+    const double declared =
+        Contract(trial.plan, trial.test_case, Side::subject).intended_factor(key.name, key.step);
+    ratios.push_back(
+        {.value = ratio->value * declared,
+         .slack = ratio->slack * std::abs(declared),
+         .variables = factor_variables(trial.plan.signature(), trial.test_case, key.step)});
   }
   return fit_factor(ratios);
 }
@@ -76,7 +78,7 @@ ScaleAccount account_for_step(int step, const std::vector<Witness>& witnesses) {
   for (const Quantity& expected : trial.reference().quantities().all) {
     const QuantityKey& key = expected.key;
     const auto is_this = [&](const Comparison& each) { return each.expected == &expected; };
-    if (key.step != step || key.kind > Kind::gradient ||
+    if (key.step != step || !is_value_or_gradient(key.kind) ||
         std::ranges::none_of(trial.comparisons(), is_this) ||
         trial.tolerance().is_vacuous(expected)) {
       continue;

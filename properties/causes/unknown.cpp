@@ -35,7 +35,7 @@ std::string describe_fit(const Comparison& mismatch) {
 // Says what the experiments did show.
 std::optional<Diagnosis> establish(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
-  std::string message = anchor.failure.message;
+  std::string message = describe(anchor.failure);
   if (const Comparison* mismatch = mismatch_behind(anchor.failure, *anchor.trial)) {
     message += describe_fit(*mismatch);
   }

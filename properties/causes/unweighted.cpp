@@ -13,7 +13,7 @@ namespace {
 bool weights_mend_it(const Witness& witness) {
   Trial& trial = *witness.trial;
   const Comparison* mismatch = mismatch_behind(witness.failure, trial);
-  if (mismatch == nullptr || mismatch->expected->key.kind > Kind::gradient) return false;
+  if (mismatch == nullptr || !is_value_or_gradient(mismatch->expected->key.kind)) return false;
   const QuantityKey& key = mismatch->expected->key;
   // A row's gradient has a part from every rank's loss, so it has no one weight.
   if (key.kind == Kind::output || mismatch->got->by_row) return false;

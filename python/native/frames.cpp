@@ -48,18 +48,16 @@ py::object caller_of(const py::object& frame) {
 
 }  // namespace
 
-std::string current_location() {
-  std::string innermost;
-  std::string outermost;
+CallOrigin current_origin() {
+  CallOrigin call;
   for (py::object frame = innermost_frame(); frame; frame = caller_of(frame)) {
     const Origin& origin = origin_of(frame);
     if (origin.is_module) break;
     if (origin.users_file.empty()) continue;
-    (innermost.empty() ? innermost : outermost) =
-        fmt::format("{}:{}", origin.users_file, PyFrame_GetLineNumber(raw(frame)));
+    (call.place.file.empty() ? call.place : call.called_from) = {
+        .file = origin.users_file, .line = PyFrame_GetLineNumber(raw(frame))};
   }
-  if (!outermost.empty()) return fmt::format("at {} (from {})", innermost, outermost);
-  return innermost.empty() ? "" : "at " + innermost;
+  return call;
 }
 
 py::object subjects_frame() {

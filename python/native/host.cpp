@@ -1,58 +1,42 @@
 #include "python/native/host.h"
 
-#include <cstdlib>
-#include <string>
+#include <cstdint>
+#include <functional>
 #include <utility>
-
 #include "python/native/frames.h"
-#include "python/native/random_state.h"
 #include "python/native/runtime.h"
 
 namespace rankcheck::python {
 namespace {
 
-// As an assignment to os.environ, which is too slow for every change of rank.
-void set_variable(const char* name, int number) {
-  static const py::handle variables =
-      py::object(py::module_::import("os").attr("environ").attr("_data")).release();
-  const std::string value = std::to_string(number);
-  variables[py::bytes(name)] = py::bytes(value);
-  setenv(name, value.c_str(), /*replace=*/1);
-}
-
-// Returns what makes a new rankcheck._torch_hooks.RankGroups current.
-py::object new_groups(int world_size) {
+py::object new_rank_state(const Rank& rank) {
   static const py::handle type =
-      py::object(py::module_::import("rankcheck._torch_hooks").attr("RankGroups")).release();
-  return type(world_size).attr("become_current");
+      py::object(py::module_::import("rankcheck._rank_state").attr("RankState")).release();
+  const NodePlace node = RankContext::current().announced_node();
+  return type(rank.rank, rank.world_size, py::make_tuple(node.rank, node.size),
+              !rank.device.is_cpu());
 }
 
 class PythonHost final : public RankHost {
  public:
-  explicit PythonHost(const Rank& rank)
-      : rank_(rank.rank), make_groups_current_(keep(new_groups(rank.world_size))) {
-    set_variable("WORLD_SIZE", rank.world_size);
-    set_variable("LOCAL_WORLD_SIZE", rank.world_size);
-    become_current();
-  }
+  explicit PythonHost(const Rank& rank) : state_(keep(new_rank_state(rank))) {}
 
   void seed(std::uint32_t value) override {
-    with_python([&] { random_.seed(value); });
+    with_python([&] { state_->attr("seed")(value); });
   }
 
   void while_others_run(const std::function<void()>& wait) override {
     with_python([&] {
-      random_.save();
+      state_->attr("pause")();
       {
         const py::gil_scoped_release others_may_run;
         wait();
       }
-      become_current();
-      random_.restore();
+      state_->attr("resume")();
     });
   }
 
-  std::string location() override { return with_python(current_location); }
+  CallOrigin origin() override { return with_python(current_origin); }
 
   std::uint64_t code_point() override {
     return with_python([] { return code_point_of(subjects_frame()); });
@@ -66,15 +50,7 @@ class PythonHost final : public RankHost {
   }
 
  private:
-  void become_current() const {
-    set_variable("RANK", rank_);
-    set_variable("LOCAL_RANK", rank_);
-    (*make_groups_current_)();
-  }
-
-  int rank_;
-  Handle make_groups_current_;
-  RandomState random_;
+  Handle state_;
 };
 
 // A thread's Python state would otherwise be made and destroyed around each call.

@@ -1,9 +1,11 @@
 #include <cstdio>
 
 #include "cli/main.h"
-#include "harness/cluster/carrier.h"
+#include "harness/base/interrupt.h"
 #include "harness/calls/group.h"
+#include "harness/cluster/carrier.h"
 #include "harness/tensors/tensors.h"
+#include "python/native/results.h"
 #include "python/native/runtime.h"
 #include "python/native/subjects.h"
 #include "rankcheck/errors.h"
@@ -14,7 +16,8 @@ namespace {
 
 std::shared_ptr<Carrier> connect_gloo(const RankPosition& position) {
   return make_c10d_carrier(
-      position, [position](const c10::intrusive_ptr<c10d::Store>& store, int rank, int size) {
+      position.rank, connect_to_store(position),
+      [position](const c10::intrusive_ptr<c10d::Store>& store, int rank, int size) {
         return with_python([&] {
           return py::module_::import("rankcheck._torch_hooks")
               .attr("gloo_group")(store, rank, size, position.address)
@@ -23,20 +26,23 @@ std::shared_ptr<Carrier> connect_gloo(const RankPosition& position) {
       });
 }
 
-py::bytes check_declared(const py::handle& declared, const std::vector<std::string>& arguments) {
-  const auto load = [&](const std::string&) {
-    return with_python([&] { return std::vector{subject_of(declared)}; });
-  };
-  std::string report;
+// None after an interrupt.
+py::object check_declared(const py::handle& declared, const std::string& target,
+                          const std::map<std::string, std::string>& flags) {
+  Report report;
   try {
+    Subject subject = with_python([&] { return subject_of(declared); });
+    subject.target = target;
     const py::gil_scoped_release workers_need_none;
-    report = run_embedded(
-        arguments, {.load = load, .fork = fork_interpreter, .prepare_rank = prepare_process});
+    report = check_in_process(subject, flags,
+                              {.fork = fork_interpreter, .prepare_rank = prepare_process});
   } catch (const UsageError& error) {
     py::set_error(py::module_::import("rankcheck._errors").attr("UsageError"), error.what());
     throw py::error_already_set();
+  } catch (const Interrupted&) {
+    return py::none();
   }
-  return report;
+  return report.interrupted ? py::none() : result_of(report);
 }
 
 void bind_rank(py::module_& native) {

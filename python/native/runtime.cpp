@@ -78,12 +78,23 @@ Handle keep(py::object object) {
 
 void rethrow(const py::error_already_set& error) {
   const py::module_ errors = py::module_::import("rankcheck._errors");
+  const py::object trace = error.trace() ? error.trace() : py::none();
   const auto [type, message, traceback] =
-      errors.attr("describe")(error.value(), error.trace() ? error.trace() : py::none())
+      errors.attr("describe")(error.value(), trace)
           .cast<std::tuple<std::string, std::string, std::string>>();
   if (error.matches(errors.attr("UsageError"))) throw UsageError(message);
   if (error.matches(PyExc_KeyboardInterrupt)) throw Interrupted();
-  throw SubjectError(type, message, traceback);
+  Raised raised{
+      .type = type,
+      .message = message,
+      .traceback = traceback,
+      .loses_device = error.matches(py::module_::import("torch").attr("AcceleratorError"))};
+  for (const py::handle each : py::module_::import("rankcheck._origins").attr("frames_of")(trace)) {
+    Frame& frame = raised.frames.emplace_back();
+    std::tie(frame.place.file, frame.place.line, frame.function, frame.code, frame.is_users) =
+        each.cast<std::tuple<std::string, int, std::string, std::string, bool>>();
+  }
+  throw SubjectError(std::move(raised));
 }
 
 SourcePlace place_of(const py::handle& place) {

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "harness/base/text.h"
 #include "harness/case/names.h"
 #include "harness/plan/plan.h"
-#include "harness/base/text.h"
 #include "python/native/runtime.h"
 
 namespace rankcheck::python {
@@ -89,8 +89,8 @@ Subject subject_of(const py::handle& declared) {
                   .declaration = declaration_of(declared),
                   .place = place_of(declared.attr("place"))};
   const Plan plan = make_plan(subject, {});
-  // DDP imports this, which takes seconds. Here that is paid once, before any fork.
-  if (plan.signature().has_modules()) py::module_::import("torch._dynamo");
+  if (plan.signature().has_modules())
+    py::module_::import("rankcheck._torch_hooks").attr("import_for_ddp")();
   const py::tuple both = py::module_::import("rankcheck._implementation")
                              .attr("subject_and_reference")(declared, interface_of(plan));
   subject.factory = factory_of(both[0]);
@@ -102,12 +102,21 @@ Subject subject_of(const py::handle& declared) {
   return subject;
 }
 
-std::vector<Subject> load_subjects(const std::string& target) {
+std::vector<Declared> load_subjects(const std::string& target) {
   return with_python([&] {
-    std::vector<Subject> subjects;
+    std::vector<Declared> subjects;
     for (const py::handle declared :
          py::module_::import("rankcheck._loader").attr("load")(py::bytes(target))) {
-      subjects.push_back(subject_of(declared));
+      Declared& added =
+          subjects.emplace_back(Declared{.subject = {.name = field<std::string>(declared, "name"),
+                                                     .place = place_of(declared.attr("place"))}});
+      try {
+        if (py::hasattr(declared, "problem"))
+          throw UsageError(field<std::string>(declared, "problem"));
+        added.subject = with_python([&] { return subject_of(declared); });
+      } catch (const UsageError& error) {
+        added.problem = error.what();
+      }
     }
     return subjects;
   });

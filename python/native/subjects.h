@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <pybind11/pybind11.h>
+#include "cli/main.h"
 #include "rankcheck/declaration.h"
 
 namespace rankcheck::python {
@@ -12,6 +13,6 @@ namespace rankcheck::python {
 Subject subject_of(const pybind11::handle& declared);
 
 // Imports a file or a module, and returns its subjects. Throws UsageError.
-std::vector<Subject> load_subjects(const std::string& target);
+std::vector<Declared> load_subjects(const std::string& target);
 
 }  // namespace rankcheck::python

@@ -1,9 +1,9 @@
 """The command line, under Python."""
 
 import atexit
+import contextlib
 import gc
 import os
-import signal
 import sys
 from typing import NoReturn
 
@@ -17,7 +17,9 @@ _MISUSE = 4
 def main() -> NoReturn:
     # This process only imports and forks, and collecting would take a fifth of that time.
     gc.disable()
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    # Otherwise a target that calls torch.cuda.is_available() as it is imported starts CUDA here, and
+    # no forked worker can use it.
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     try:
         native = _engine.load()
         # Workers are forked, and a thread pool does not survive that.
@@ -32,7 +34,8 @@ def main() -> NoReturn:
         status = _INTERRUPTED
     # Tearing the interpreter down takes seconds once PyTorch is in it.
     atexit._run_exitfuncs()
-    print(end="", flush=True)
+    with contextlib.suppress(BrokenPipeError):
+        print(end="", flush=True)
     os._exit(status)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from rankcheck import _engine
 from rankcheck._declaration import Declared, declared
 from rankcheck._errors import UsageError
-from rankcheck._results import Result, result_in
+from rankcheck._results import Result
 
 
 def check(subject: Callable[..., Any], /, *, name: str | None = None, **flags: object) -> Result:
@@ -30,17 +29,16 @@ def check(subject: Callable[..., Any], /, *, name: str | None = None, **flags: o
 def check_declared(subject: Declared, flags: Mapping[str, object]) -> Result:
     # A saved case names the file, so that the command can replay it. A notebook has none.
     file = os.fsdecode(subject.place.file)
-    target = os.path.abspath(file) if file.endswith(".py") and os.path.isfile(file) else "__main__"
-    arguments = [
-        f"--{name.replace('_', '-')}" + ("" if value is True else f"={_as_text(value)}")
+    target = os.path.realpath(file) if file.endswith(".py") and os.path.isfile(file) else "__main__"
+    texts = {
+        f"--{name.replace('_', '-')}": os.fsencode("true" if value is True else _as_text(value))
         for name, value in flags.items()
         if value is not None and value is not False
-    ]
-    encoded = [os.fsencode(each) for each in ("check", target, *arguments)]
-    report = json.loads(_engine.load().check(subject, encoded))
-    if report["interrupted"]:
+    }
+    result: Result | None = _engine.load().check(subject, os.fsencode(target), texts)
+    if result is None:
         raise KeyboardInterrupt
-    return result_in(report)
+    return result
 
 
 def _as_text(value: object) -> str:

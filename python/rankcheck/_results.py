@@ -47,26 +47,3 @@ class Result:
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(self.text)
-
-
-def result_in(report: dict[str, Any]) -> Result:
-    (subject,) = report["subjects"]
-    findings = (
-        Finding(
-            **{
-                key: each[key]
-                for key in ("property", "cause", "tensor", "factor", "message", "case")
-            },
-            case_file=each["case_file"] and Path(each["case_file"]),
-            script_file=each["script_file"] and Path(each["script_file"]),
-        )
-        for each in subject["findings"]
-    )
-    same = ("name", "verdict", "reason", "cases", "seconds", "coverage", "text")
-    return Result(
-        **{key: subject[key] for key in same},
-        seed=report["seed"],
-        findings=tuple(findings),
-        warnings=tuple(subject["warnings"]),
-        notes=tuple(subject["notes"]),
-    )

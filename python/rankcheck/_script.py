@@ -43,10 +43,19 @@ def named_terms(result):
     return {{name: torch.as_tensor(term) for name, term in terms.items() if term is not None}}
 
 
-def mean_over_ranks(tensor):
+def summed(tensor):
     total = tensor.detach().double().contiguous().clone()
     torch.distributed.all_reduce(total)
-    return total / WORLD_SIZE
+    return total
+
+
+def summed_terms(result):
+    """By name. Ranks need not all return the same ones."""
+    each = [None] * WORLD_SIZE
+    own = {{name: float(term.detach()) for name, term in named_terms(result).items()}}
+    torch.distributed.all_gather_object(each, own)
+    names = sorted(set().union(*each))
+    return {{name: sum(terms.get(name, 0) for terms in each) for name in names}}
 
 
 def gradient_of(leaf):
@@ -72,11 +81,14 @@ if __name__ == "__main__":
 
 
 def write(implementation: Implementation, reproduction: str) -> str:
-    """Empty if the subject or the failure cannot be written out."""
-    try:
-        return _Script(implementation, json.loads(reproduction)).text()
-    except NoSource:
-        return ""
+    """Raises NoSource if the subject or the failure cannot be written out."""
+    return _Script(implementation, json.loads(reproduction)).text()
+
+
+def _reduced(tensor: str, rule: _Json) -> str:
+    """What is comparable with a single device's. See harness/contract/rules_json.h."""
+    whole = f"summed({tensor})" if rule["reduce"] == "sum" else f"{tensor}.detach().double()"
+    return whole if rule["divisor"] == 1 else f"{whole} / {rule['divisor']}"
 
 
 def _literal(tensor: _Json, dtype: str = "") -> str:
@@ -116,9 +128,10 @@ class _Script:
         subject = self._excerpt.expression_for(self._implementation.callable)
         self._build_models()
         self._build_subject()
-        for index, step in enumerate(self._reproduction["steps"][: self._wrong["step"] + 1]):
+        steps = self._reproduction["steps"][: self._wrong["step"] + 1]
+        for index, step in enumerate(steps):
             if index > 0:
-                self._descend()
+                self._descend(steps[index - 1]["rules"])
             self._run(step, is_wrong=index == self._wrong["step"])
         problem = f"{self._wrong['kind']} {self._wrong.get('name', '')}".strip()
         title = f"{self._implementation.declared.name}: {problem or 'it does not complete'}"
@@ -190,11 +203,23 @@ class _Script:
                 f"own.load_state_dict({{{name!r}: {_literal(tensor)}}}, strict=False)"
             )
 
-    def _descend(self) -> None:
+    def _descend(self, rules: _Json) -> None:
+        # A gradient that DDP has averaged is the same on all ranks, so their sum is W times it.
+        def divisor(rule: _Json | None) -> float | None:
+            copies = 1 if rule and rule["reduce"] == "sum" else len(self._case["rows"])
+            return rule and copies * rule["divisor"]
+
+        usual = divisor(rules["parameter"])
+        others = {
+            name: divisor(rule)
+            for name, rule in rules["gradients"].items()
+            if divisor(rule) != usual and name not in self._implementation.interface.inputs
+        }
         self._lines += [
-            "for parameter in [*own.parameters(), *modules.parameters()]:",
-            f"    parameter.data -= {self._reproduction['learning_rate']}"
-            " * mean_over_ranks(gradient_of(parameter))",
+            "for name, parameter in [*own.named_parameters(), *modules.named_parameters()]:",
+            f"    if divisor := {others}.get(name, {usual}):",
+            f"        parameter.data -= {self._reproduction['learning_rate']}"
+            " * summed(gradient_of(parameter)) / divisor",
             "    parameter.grad = None",
         ]
 
@@ -215,13 +240,13 @@ class _Script:
         implementation = self._implementation
         self._make_inputs(step)
         if not set(implementation.call_inputs) <= set(self._values):
-            raise NoSource  # A family's own models live in the engine.
+            raise NoSource("its family's models exist only inside rankcheck")
         arguments = [self._values[name] for name in implementation.call_inputs]
         call = f"subject({', '.join(arguments + self._keywords(implementation.call_names))})"
         if implementation.interface.layer_arguments:
             self._lines.append(f"subject.train({not step['eval']})")
         if is_wrong and self._wrong["kind"] == "descent":
-            self._check_slope(call)
+            self._check_slope(call, step["rules"])
             return
         if autocast := self._case.get("autocast"):
             self._lines += [
@@ -243,15 +268,38 @@ class _Script:
         if is_wrong:
             self._compare(step)
 
-    def _check_slope(self, call: str) -> None:
-        is_plain = len(self._case["rows"]) == 1 and self._case["dtype"] == "float64"
-        if not is_plain or self._reproduction["backward"]:
-            raise NoSource
+    def _check_slope(self, call: str, rules: _Json) -> None:
+        """The ranks' gradients against differences of the loss, in float64."""
+        if self._case["dtype"] != "float64":
+            raise NoSource("a slope needs float64, which this case does not have")
+        if self._reproduction["backward"] or len(self._case["rows"]) > 1:
+            raise NoSource("it measures a slope only on one rank, with its own call of backward")
+        divisors = {name: rule["divisor"] for name, rule in rules["gradients"].items() if rule}
+        step = self._reproduction["steps"][0]
+        units = [name for name, each in step["inputs"].items() if each["unit"]]
         self._lines += [
-            "def loss_of(*tensors):",
-            "    inputs = {name: tensor.clone() for name, tensor in zip(leaves, tensors)}",
+            "tensors = {**leaves, **dict(own.named_parameters()), **dict(modules.named_parameters())}",
+            "buffers = [(each, each.clone()) for each in [*own.buffers(), *modules.buffers()]]",
+            "def loss_now():",
+            "    for buffer, at_start in buffers:",
+            "        buffer.data = at_start.clone()",
+            "    inputs = {name: leaf.clone() for name, leaf in leaves.items()}",
             f"    return sum(named_terms({call}).values())",
-            "torch.autograd.gradcheck(loss_of, tuple(leaves.values()), rtol=1e-4)",
+            "if (loss := loss_now()).requires_grad:",
+            "    loss.backward()",
+            f"for name, divisor in {divisors}.items():",
+            "    tensor, start = tensors[name], tensors[name].data.clone()",
+            "    direction = torch.randn_like(start)",
+            f"    if name in {units}:",
+            "        direction -= start * (direction * start).sum(-1, True)",
+            "    losses = []",
+            "    for distance in (1e-6, -1e-6, 0):",
+            "        tensor.data = start + distance * direction",
+            f"        losses.append(loss_now().item() / {rules['term']['divisor']})",
+            "    predicted = (gradient_of(tensor) * direction).sum().item() / divisor",
+            "    measured = (losses[0] - losses[1]) / 2e-6",
+            "    rounding = 1e-8 * (1 + abs(losses[2]))",
+            "    torch.testing.assert_close(predicted, measured, rtol=1e-4, atol=rounding)",
         ]
 
     def _compare(self, step: _Json) -> None:
@@ -260,20 +308,16 @@ class _Script:
             self._lines.append(f"torch.testing.assert_close(inputs[{name!r}], leaves[{name!r}])")
             return
         if kind == "parameter":
-            self._descend()
-        got, is_by_row = self._got(kind, name, step)
-        factor = self._wrong["factor"]
+            self._descend(step["rules"])
+        got, rule = self._got(kind, name, step["rules"])
         self._lines += [
             "",
             "# What a single device gives on the whole batch.",
             f"expected = {_literal(self._wrong['expected'])}",
-            f"got = {got}" + (f" / {factor}" if factor != 1 else ""),
+            f"got = {got}",
         ]
-        if is_by_row:
-            fold = self._wrong["expected"]["shape"][0] // sum(step["rows"])
-            self._lines.append(
-                f"expected = expected.split({[fold * n for n in step['rows']]})[rank]"
-            )
+        if "rows" in rule:
+            self._lines.append(f"expected = expected.split({rule['rows']})[rank]")
         if kind == "gradient" and step["inputs"].get(name, {}).get("unit"):
             self._lines += [
                 "# The rows are normalised, so only the part of a gradient across its row counts.",
@@ -285,25 +329,28 @@ class _Script:
         rank = self._wrong["rank"]
         self._lines += [check] if rank is None else [f"if rank == {rank}:", f"    {check}"]
 
-    def _got(self, kind: str, name: str, step: _Json) -> tuple[str, bool]:
-        """An expression for the tensor, and whether each rank holds only its own rows of it."""
+    def _got(self, kind: str, name: str, rules: _Json) -> tuple[str, _Json]:
+        """An expression for the tensor, and the rule by which it is reduced."""
         if kind in ("loss", "term"):
-            term = "loss" if kind == "loss" else f"named_terms(result)[{name!r}]"
-            return f"mean_over_ranks({term}).reshape(())", False
+            divisors = {term: rule and rule["divisor"] for term, rule in rules["terms"].items()}
+            self._lines += [
+                "# Each term's sum over the ranks is divided by this. None leaves it out.",
+                f"divisors, terms = {divisors}, {{}}",
+                "for name, total in summed_terms(result).items():",
+                f"    if divisor := divisors.get(name, {rules['term']['divisor']}):",
+                "        terms[name] = total / divisor",
+            ]
+            value = "sum(terms.values())" if kind == "loss" else f"terms[{name!r}]"
+            return f"torch.tensor({value}, dtype=torch.float64)", {}
         if kind == "output":
-            return "result.detach().double()", self._wrong["rank"] is None
-        if kind == "gradient" and name in step["inputs"]:
-            gradient = f"gradient_of(leaves[{name!r}])"
-            is_split = step["inputs"][name]["split"]
-            return (
-                f"{gradient} / WORLD_SIZE" if is_split else f"mean_over_ranks({gradient})",
-                is_split,
-            )
+            return _reduced("result", rules["output"]), rules["output"]
         in_model = name.split(".")[0] in self._implementation.declared.inputs
         holder = "modules" if in_model else "own"
         if kind == "gradient":
-            gradient = f"gradient_of({holder}.get_parameter({name!r}))"
-            return gradient if in_model else f"mean_over_ranks({gradient})", False
+            is_input = name in self._implementation.interface.inputs
+            leaf = f"leaves[{name!r}]" if is_input else f"{holder}.get_parameter({name!r})"
+            rule = rules["gradients"][name]
+            return _reduced(f"gradient_of({leaf})", rule), rule
         if kind in ("buffer", "parameter"):
-            return f"{holder}.get_{kind}({name!r}).detach().double()", False
-        raise NoSource
+            return f"{holder}.get_{kind}({name!r}).detach().double()", {}
+        raise NoSource(f"the exposed {name} exists only inside rankcheck")

@@ -6,6 +6,7 @@ Such a group answers for whichever rank calls it, so all ranks share one registr
 from __future__ import annotations
 
 import functools
+import importlib
 from typing import Any, ClassVar
 
 import torch
@@ -67,6 +68,11 @@ def install(backend: str) -> None:
     world = _native.world_group()
     _register(world, "0", whole_world=True)
     _c10d._world.default_pg = world
+
+
+def import_for_ddp() -> None:
+    """What DDP imports on first use, which takes seconds. Here that is paid once, before any fork."""
+    importlib.import_module("torch._dynamo")
 
 
 def run_backward(roots: list[torch.Tensor], gradients: list[torch.Tensor]) -> None:

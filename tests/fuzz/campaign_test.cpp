@@ -1,10 +1,10 @@
 #include <bit>
 
 #include "fuzz/mutator.h"
+#include "harness/base/text.h"
 #include "harness/case/json.h"
 #include "harness/search/cover.h"
 #include "harness/search/generator.h"
-#include "harness/base/text.h"
 #include "tests/support.h"
 
 namespace rankcheck {

@@ -60,7 +60,7 @@ class Program:
     mpirun = (
         Path(sys.executable).with_name("mpirun"),
         *["--oversubscribe", "--allow-run-as-root", "--host", "localhost"],
-        *["--mca", "pml", "ob1", "--mca", "btl", "self,sm"],
+        *["--mca", "pml", "ob1", "--mca", "btl", "self,vader"],
     )
 
     def __init__(self, folder):

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from processes import is_running, wait_until
+from processes import is_running, listening_addresses, wait_until
 
 TOOLS = Path(sys.executable).parent
 TARGETS = ["syncbn/welford", "faulty/spliced_with_local_loss"]
@@ -57,11 +57,13 @@ def test_one_pool_serves_all_cases_and_is_restarted_when_a_rank_is_lost(program,
     )
     assert outcome.faults() == {
         "before": "pass",
-        "killed": "completes crash",
-        "frozen": "completes hang",
+        "killed": "pass",
+        "frozen": "pass",
         "after": "pass",
     }
-    assert all("ank 1" in outcome.finding(name)["message"] for name in ("killed", "frozen"))
+    for name in ("killed", "frozen"):
+        (warning,) = outcome[name]["warnings"]
+        assert "ank 1" in warning
     assert len(rank_processes(program, 0)) == 3
     wait_until(lambda: not any(map(is_running, rank_processes(program))))
 
@@ -128,6 +130,27 @@ def test_it_joins_the_tasks_of_a_slurm_step(program):
     assert [task.returncode for task in tasks] == [0, 0]
     assert "on 2 gloo ranks" in outputs[0]
     assert outputs[1] == ""
+
+
+@pytest.mark.parametrize("backend", ["mpi", "gloo"])
+def test_the_ranks_and_their_supervisor_listen_on_loopback_alone(program, backend):
+    path = program.write(
+        NOTES_ITS_PROCESS
+        + """
+    @subject(inputs=X, reference=lambda x: x.sum())
+    def waits(x):
+        noted(x)
+        open("ready", "w").close()
+        while True:
+            pass
+    """
+    )
+    command = [program.path, "check", path, "--backend", backend, "--world-sizes", "2"]
+    with subprocess.Popen(command, cwd=program.folder) as process:
+        wait_until((program.folder / "ready").exists)
+        addresses = [*map(listening_addresses, [process.pid, *rank_processes(program)])]
+        process.terminate()
+    assert set().union(*addresses) == {"0100007F"}  # 127.0.0.1, as /proc has it.
 
 
 @pytest.fixture

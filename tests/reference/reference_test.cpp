@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "harness/case/precision.h"
 #include "harness/base/random.h"
+#include "harness/case/precision.h"
 #include "harness/oracle/trial.h"
 #include "harness/tensors/tensors.h"
 #include "properties/slope.h"

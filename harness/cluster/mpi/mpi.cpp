@@ -130,6 +130,12 @@ class MpiCarrier final : public Carrier {
     MPI_Group_free(&world);
   }
 
+  [[nodiscard]] int open_groups() const override { return static_cast<int>(groups_.size()); }
+
+  void close_groups() override {
+    for (auto& [members, group] : std::exchange(groups_, {})) check(MPI_Comm_free(&group));
+  }
+
   void carry(const Members& members, std::span<const Call> calls) override {
     std::vector<std::pair<Packed, Packed>> buffers;
     std::vector<MPI_Request> requests(calls.size(), MPI_REQUEST_NULL);
@@ -166,13 +172,35 @@ void finalise() {
   if (initialised != 0) MPI_Finalize();
 }
 
+// The ranks talk through shared memory alone, and so listen on no socket.
+#ifdef OPEN_MPI
+constexpr std::array kLaunchFlags{"--oversubscribe",     "--bind-to", "none",
+                                  "--allow-run-as-root", "--host",    "localhost"};
+// Open MPI 5 calls vader sm, and still knows the old name.
+const std::map<std::string, std::string> kLaunchVariables{{"OMPI_MCA_mpi_yield_when_idle", "1"},
+                                                          {"OMPI_MCA_pml", "ob1"},
+                                                          {"OMPI_MCA_btl", "self,vader"},
+                                                          {"OMPI_MCA_accelerator", "null"}};
+#else
+constexpr std::array kLaunchFlags{"-launcher", "fork"};
+const std::map<std::string, std::string> kLaunchVariables{{"UCX_TLS", "self,sm"}};
+#endif
+
+std::vector<std::string> launch_command(int ranks) {
+  std::vector<std::string> words{RANKCHECK_MPIRUN, "-n", std::to_string(ranks)};
+  words.insert(words.end(), kLaunchFlags.begin(), kLaunchFlags.end());
+  return words;
+}
+
 bool register_mpi() {
-  mpi_support() = {
-      .mpirun = RANKCHECK_MPIRUN, .broadcast = initialise_and_broadcast, .finalise = finalise};
-  return register_backend({.name = "mpi",
-                           .starts_through_mpi = true,
-                           .needs_mpi_world = true,
-                           .connect = [](const RankPosition&) { return std::make_shared<MpiCarrier>(); }});
+  mpi_support() = {.launch_command = launch_command,
+                   .launch_variables = kLaunchVariables,
+                   .broadcast = initialise_and_broadcast,
+                   .finalise = finalise};
+  return register_backend(
+      {.name = "mpi", .needs_mpi_world = true, .connect = [](const RankPosition&) {
+         return std::make_shared<MpiCarrier>();
+       }});
 }
 
 const bool kRegistered = register_mpi();

@@ -29,19 +29,26 @@ void pose_as_own_machine(const RankPosition& position) {
 std::shared_ptr<Carrier> connect(const RankPosition& position) {
   if (position.loopback) setenv("NCCL_SOCKET_IFNAME", "lo", 0);
   if (position.shares_gpus) pose_as_own_machine(position);
-  const auto gpu =
-      static_cast<c10::DeviceIndex>(position.local_rank % c10::cuda::device_count_ensure_non_zero());
+  const auto gpu = static_cast<c10::DeviceIndex>(position.local_rank %
+                                                 c10::cuda::device_count_ensure_non_zero());
   c10::cuda::set_device(gpu);
-  return make_c10d_carrier(position,
-                           [gpu](const c10::intrusive_ptr<c10d::Store>& store, int rank, int size) {
-                             auto backend = c10::make_intrusive<NcclBackend>(store, rank, size);
-                             backend->setBoundDeviceId(at::Device(at::kCUDA, gpu));
-                             return backend;
-                           });
+  const auto make_backend = [gpu](const c10::intrusive_ptr<c10d::Store>& store, int rank,
+                                  int size) {
+    const at::Device device(at::kCUDA, gpu);
+    const c10::intrusive_ptr<c10d::Backend> backend =
+        c10::make_intrusive<NcclBackend>(store, rank, size);
+    backend->setBoundDeviceId(device);
+    // Now, while all members are here and no time limit runs, and not within the first call.
+    backend->eagerConnectSingleDevice(device);
+    return backend;
+  };
+  return make_c10d_carrier(position.rank, connect_to_store(position), make_backend,
+                           /*batches_messages=*/true);
 }
 
-const bool kRegistered = register_backend(
-    {.name = "nccl", .starts_through_mpi = true, .needs_gpus = true, .connect = connect});
+// Each communicator holds buffers on the GPU, which several ranks may share.
+const bool kRegistered =
+    register_backend({.name = "nccl", .needs_gpus = true, .most_groups = 16, .connect = connect});
 
 }  // namespace
 }  // namespace rankcheck

@@ -40,6 +40,7 @@ struct Settings {
   Ranges ranges;
   std::set<std::string> properties;  // Empty means all.
   int jobs = 1;
+  // For one rank's turn. Left as it is, it grows with the case's work.
   Seconds timeout{30};
   bool probe = false;
   bool strict = false;
@@ -48,6 +49,7 @@ struct Settings {
   bool show_output = false;   // Let what subjects print through.
   std::filesystem::path out;  // Where failing cases are kept. Empty keeps none.
   Shard shard;
+  bool fixed_timeout = false;  // Hold a run to `timeout`, even at its default value.
 };
 
 // Searches for failing cases in forked workers, then explains and shrinks them. Throws

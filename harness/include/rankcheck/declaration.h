@@ -10,30 +10,14 @@
 
 #include <source_location>
 #include "rankcheck/case.h"
+#include "rankcheck/internal/factory.h"
+#include "rankcheck/internal/planted_fault.h"
 #include "rankcheck/signature.h"
 #include "rankcheck/source_place.h"
 
 namespace rankcheck {
 
-// Their definitions need LibTorch.
-class Instance;
-class Model;
-class Rank;
-class RankHost;
-
-// Builds an implementation, once for each rank and case.
-struct Factory {
-  std::function<std::shared_ptr<Instance>(const Rank&)> build;
-  bool stateful = false;  // It is built once and called for several steps.
-  // For an implementation in another language. See harness/calls/rank_context.h.
-  std::function<std::shared_ptr<RankHost>(const Rank&)> host;
-  std::function<int()> fork;  // Replaces fork(2), for a runtime that must be told of it.
-
-  // Given a reproduction as JSON, writes a script, or nothing. See harness/oracle/reproduction.h.
-  std::function<std::string(const std::string&)> write_script;
-
-  explicit operator bool() const { return static_cast<bool>(build); }
-};
+class Model;  // See model.h.
 
 using ModelFactory = std::function<std::shared_ptr<Model>(const Rank&)>;
 
@@ -60,15 +44,6 @@ struct Declaration {
   // Globs over the names in reports, each with the factor that the author intends.
   std::vector<std::pair<std::string, std::string>> scales;
   std::vector<std::string> skip;  // Properties, or globs over the names of tensors.
-};
-
-// What checking a planted fault must give.
-struct PlantedFault {
-  std::string property;
-  std::string cause;
-  std::vector<int> smallest_rows;
-  std::map<std::string, std::int64_t> smallest_dims;
-  int cases = 200;  // The number that it takes to reach the fault.
 };
 
 struct Subject {

@@ -8,22 +8,15 @@
 #include <vector>
 
 #include <utility>
+#include "rankcheck/array.h"
 #include "rankcheck/campaign.h"
 #include "rankcheck/case.h"
+#include "rankcheck/internal/tallies.h"
 #include "rankcheck/mutation.h"
 #include "rankcheck/source_place.h"
+#include "rankcheck/verdict.h"
 
 namespace rankcheck {
-
-// A tensor's numbers in row-major order, whatever its dtype and strides were.
-struct Array {
-  std::vector<std::int64_t> shape;
-  std::vector<double> data;
-
-  bool operator==(const Array&) const = default;
-};
-
-using NamedArrays = std::map<std::string, Array>;
 
 // The numbers behind a failure. Parts that are too large to read are left empty.
 struct Exhibit {
@@ -76,9 +69,10 @@ struct Finding {
   std::string script;                     // Python that shows the fault with PyTorch alone.
   std::string script_file;                // Where that is saved.
   std::optional<FindingHistory> history;  // In a campaign.
+  std::string no_script_because;          // Completes "There is no script, since ...".
+  std::string origin;  // Tells apart failures of the run that have one signature.
+  std::string text;    // Only for one that was read from a report: as its run showed it.
 };
-
-enum class Verdict : std::uint8_t { pass, fail, error, inconclusive };
 
 struct Tally {
   int cases = 0;
@@ -120,6 +114,11 @@ struct SubjectResult {
   SourcePlace place;  // Of the subject's declaration.
   std::optional<MutationResult> mutation;
   std::optional<CampaignResult> campaign;
+  std::string target;  // Its file, relative to its project if it has one. Empty for a built-in.
+  std::string label;   // Set where another subject of the run has its name: "file.py::name".
+  // For warnings that are one problem at several places, that problem.
+  std::map<std::string, std::string> warning_topics;
+  Tallies tallies;
 };
 
 }  // namespace rankcheck

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "rankcheck/array.h"
 #include "rankcheck/case.h"
 
 namespace rankcheck {
@@ -30,6 +31,26 @@ Domain whole_between(std::int64_t low, std::int64_t high);
 // A size, or the name of a dim. Equal names are equal sizes.
 using Extent = std::variant<std::int64_t, std::string>;
 
+// How a family's input departs from "every row has these dims". By default it does not.
+struct Form {
+  // The first dim is merged into the row axis, so that each row is several adjacent ones.
+  bool merges_first_dim = false;
+  // The options that choose the shape, and how many of the dims a case then uses.
+  std::vector<std::string> shape_options;
+  std::function<std::size_t(const Case&)> used_dims;
+  // Turns a step's values into what the subject gets, given the input's index and their number.
+  std::function<Array(const Array&, std::int64_t, std::int64_t)> finish;
+  // The subject draws random numbers for each row, and the reference is given the same.
+  bool replays_draws = false;
+  // For a module: the earlier input whose model it is in this case, or nothing.
+  std::function<std::string(const Case&)> same_as;
+};
+
+// Rows that end in kNumberColumns more columns, which spell out which row it is. See model.h.
+Form numbered_rows(Form form = {});
+// The option gives the number of axes, and the dims beyond it are left out.
+Form axes_by_option(const std::string& option, Form form = {});
+
 struct Input {
   enum class Kind : std::uint8_t { rows, shared, labels, tokens, choice, module };
 
@@ -42,21 +63,21 @@ struct Input {
   Extent classes;                // labels, tokens: every value is below it.
   std::optional<std::int64_t> pad;
 
-  // rows: the first dim is folded into the row axis, so that each row is several adjacent ones.
+  // Short for a `form`: merges_first_dim; axes_by_option; numbered_rows; and being the same as
+  // this module in cases whose option "tied" is true.
   bool folded = false;
-  // rows: the option that gives the number of axes. The dims beyond it are left out.
   std::string ndim_option;
-  // rows: kNumberColumns more columns spell out which row it is. See model.h.
   bool numbered = false;
-  // module: the input whose model this one is, in cases whose option "tied" is true.
   std::string tied_to;
+
+  Form form;
 
   [[nodiscard]] bool is_split() const {
     return kind == Kind::rows || kind == Kind::labels || kind == Kind::tokens;
   }
   // Each row is a vector that a loss may score against others.
   [[nodiscard]] bool is_embedding() const {
-    return kind == Kind::rows && grad && dims.size() == (folded ? 2 : 1);
+    return kind == Kind::rows && grad && dims.size() == (folded || form.merges_first_dim ? 2 : 1);
   }
   [[nodiscard]] bool is_scalar() const { return kind == Kind::shared && dims.empty(); }
   [[nodiscard]] bool is_tensor() const { return is_split() || kind == Kind::shared; }
@@ -109,6 +130,16 @@ struct Signature {
   std::vector<std::string> ignored_buffers;
   // Whether the reference is defined on a case. Empty means always.
   std::function<bool(const Case&)> admits;
+
+  bool takes_subgroups = false;  // A subject may declare `groups`. Implied for a layer.
+  // The option that gives a micro-batch's rows, so that factors can name their number, `chunks`.
+  // By default, one whose name begins with "chunk".
+  std::string micro_batch_option;
+  // Globs over what else is compared as a mask, if it is exposed. By default, "*mask".
+  std::vector<std::string> mask_globs;
+  // On how many readings of a case the field disagrees. The reference is told one in
+  // Rank::reading, and a subject may follow any. Empty means one.
+  std::function<int(const Case&)> readings;
 
   [[nodiscard]] bool is_layer() const { return !layer_arguments.empty(); }
   [[nodiscard]] bool has_modules() const;

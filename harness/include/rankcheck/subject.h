@@ -39,6 +39,8 @@ class Rank {
   std::map<std::string, at::Tensor> tensors;
   std::map<std::string, std::shared_ptr<DataParallel>> models;
 
+  int reading = 0;  // For a reference. See Signature::readings.
+
   // These throw UsageError for a name that the signature lacks.
   [[nodiscard]] const at::Tensor& tensor(const std::string& name) const;
   [[nodiscard]] DataParallel& model(const std::string& name) const;

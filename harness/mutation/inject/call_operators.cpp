@@ -6,6 +6,7 @@
 #include "harness/calls/backend.h"
 #include "harness/calls/group.h"
 #include "harness/calls/rank_context.h"
+#include "harness/case/precision.h"
 #include "harness/tensors/tensors.h"
 
 namespace rankcheck {
@@ -160,8 +161,7 @@ Change previous_data(Call call, const CallHistory& history) {
 
 Change through_half(Call call, const CallHistory& /*history*/) {
   const Tensors inputs = call.inputs;
-  if (inputs.empty() ||
-      dtype_of(inputs[0].scalar_type()).value_or(Dtype::float16) > Dtype::float32) {
+  if (inputs.empty() || is_half(dtype_of(inputs[0].scalar_type()).value_or(Dtype::float16))) {
     return std::nullopt;
   }
   return sending(std::move(call), [&](std::size_t i) { return inputs[i].to(at::kHalf); });

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "harness/mutation/inject/identity_operators.h"
+#include "harness/calls/rank_context.h"
 #include "harness/mutation/inject/call_operators.h"
+#include "harness/mutation/inject/identity_operators.h"
+#include "harness/mutation/inject/mutant.h"
 #include "harness/mutation/inject/op_operators.h"
 #include "harness/sites/site.h"
-#include "harness/mutation/inject/mutant.h"
-#include "harness/calls/rank_context.h"
 #include "harness/tensors/tensors.h"
 
 namespace rankcheck {
@@ -17,7 +17,7 @@ class OpMutator final : public RankInstrument {
       : mutant_(mutant), operator_(applied), took_effect_(took_effect) {}
 
   void on_op(TappedOp& op) override {
-    if (name_of(op) != mutant_.op || sites_.find(op).value_or(Site()).key != mutant_.site) {
+    if (op.name() != mutant_.op || sites_.find(op).value_or(Site()).key != mutant_.site) {
       op.run();
       return;
     }
@@ -49,7 +49,7 @@ class CallMutator final : public RankInstrument {
       : mutant_(mutant), operator_(applied), took_effect_(took_effect) {}
 
   void on_op(TappedOp& op) override {
-    site_ = is_collective(op) ? sites_.find(op) : std::nullopt;
+    site_ = op.is_collective() ? sites_.find(op) : std::nullopt;
     op.run();
     if (site_) sites_.remember(*site_);
     site_.reset();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "harness/plan/plan.h"
+#include "harness/record/run.h"
 #include "harness/world/run.h"
 #include "rankcheck/source_place.h"
 

@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
-#include "harness/sites/site.h"
 #include "harness/base/text.h"
 #include "harness/calls/rank_context.h"
+#include "harness/sites/site.h"
 
 namespace rankcheck {
 namespace {
@@ -187,7 +187,7 @@ c10::IValue* OpArguments::find(std::string_view argument) const {
 }
 
 OpArguments arguments_of(const TappedOp& op, std::span<c10::IValue> values) {
-  std::string_view name = name_of(op);
+  std::string_view name = op.name();
   if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
   return {.schema = op.handle().schema(), .name = name, .values = values};
 }

@@ -4,12 +4,13 @@
 #include <map>
 #include <set>
 
-#include "harness/mutation/inject/identity_operators.h"
 #include "harness/mutation/inject/call_operators.h"
+#include "harness/mutation/inject/identity_operators.h"
+#include "harness/mutation/inject/mutant.h"
 #include "harness/mutation/inject/op_operators.h"
 #include "harness/sites/site.h"
-#include "harness/mutation/inject/mutant.h"
 #include "harness/tensors/tensors.h"
+#include "harness/world/run.h"
 
 namespace rankcheck {
 namespace {
@@ -28,7 +29,7 @@ class Survey final : public Instrument {
 
   Sighting& at(const Site& site, const TappedOp& op) {
     const auto [entry, is_new] = indices_.try_emplace(site.key, sightings.size());
-    if (is_new) sightings.push_back({.site = site, .op = std::string(name_of(op))});
+    if (is_new) sightings.push_back({.site = site, .op = std::string(op.name())});
     return sightings[entry->second];
   }
   [[nodiscard]] bool knows(const Site& site) const { return indices_.contains(site.key); }
@@ -48,7 +49,7 @@ class Surveyor final : public RankInstrument {
     if (site && !survey_.knows(*site)) site = describer_.find(op);
     if (!site) {
       op.run();
-    } else if (is_collective(op)) {
+    } else if (op.is_collective()) {
       collective_ = &survey_.at(*site, op);
       op.run();
       const Site& described = std::exchange(collective_, nullptr)->site;
@@ -111,7 +112,7 @@ void add_mutants(const Sighting& sighting, std::map<std::string, int>& ordinals,
                  std::vector<Mutant>& mutants) {
   const Site& site = sighting.site;
   const std::string& op = sighting.shown_op.empty() ? sighting.op : sighting.shown_op;
-  const std::string where = site.place.file.empty() ? site.function : file_and_line(site.place);
+  const std::string where = site.function ? *site.function : file_and_line(site.place);
   const std::string name = fmt::format("{}{}{}{}", where, where.empty() ? "" : ":",
                                        site.in_backward ? "backward:" : "", op);
   const int ordinal = ++ordinals[name];

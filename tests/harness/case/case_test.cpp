@@ -1,7 +1,7 @@
 #include "harness/case/edit.h"
-#include "harness/plan/factor.h"
 #include "harness/case/json.h"
 #include "harness/case/values.h"
+#include "harness/plan/factor.h"
 #include "harness/search/generator.h"
 #include "tests/support.h"
 

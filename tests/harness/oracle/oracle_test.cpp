@@ -1,6 +1,6 @@
-#include "harness/plan/factor.h"
 #include "harness/oracle/outcome.h"
 #include "harness/oracle/property.h"
+#include "harness/plan/factor.h"
 #include "properties/causes/factor_fit.h"
 #include "properties/pair_map.h"
 #include "tests/support.h"

@@ -4,6 +4,8 @@
 
 #include "harness/calls/group.h"
 #include "harness/calls/rank_context.h"
+#include "harness/report/words/calls.h"
+#include "harness/report/words/failures.h"
 #include "tests/support.h"
 
 namespace rankcheck {
@@ -14,7 +16,11 @@ using testing::AllOf;
 using testing::HasSubstr;
 
 struct Simulated {
-  Failure failure;
+  struct InWords {
+    std::string cause;
+    std::string message;
+    std::string detail;
+  } failure;
   std::set<std::string> warnings;
 };
 
@@ -25,10 +31,15 @@ Simulated simulate(int ranks, const std::function<void(const Group&, int)>& body
     try {
       body(world_group(), rank);
     } catch (const std::exception& error) {
-      simulator.fail({.cause = "exception", .message = error.what()});
+      simulator.fail(incomplete_run(Raised{.message = error.what()}));
     }
   });
-  return {.failure = simulator.failure().value_or(Failure()), .warnings = simulator.warnings()};
+  Simulated result;
+  if (const std::optional<Failure>& failure = simulator.failure()) {
+    result.failure = {failure->shown_cause(), describe(*failure), detail_of(*failure)};
+  }
+  for (const CallWarning& each : simulator.warnings()) result.warnings.insert(describe(each));
+  return result;
 }
 
 at::Tensor filled(double value, at::IntArrayRef shape = {2, 3}) {

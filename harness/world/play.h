@@ -1,7 +1,8 @@
 #pragma once
 
 #include <functional>
-
+#include <optional>
+#include <string>
 #include "harness/rank/training_loop.h"
 #include "harness/simulator/simulator.h"
 
@@ -17,9 +18,11 @@ struct RankReport {
   int waits_in_backward = 0;
 };
 
-// Runs `action` as the thread's current rank. Whatever it throws is in the report.
-RankReport play_rank(const Role& role,
-                     const std::function<void(RankProgram&)>& action = &RankProgram::run_steps);
+using RankAction = std::function<void(TrainingLoop&)>;
+
+// Runs `action` as the thread's current rank, under the taps that the role's options ask for.
+// Whatever it throws is in the report.
+RankReport play_rank(const Role& role, const RankAction& action = &TrainingLoop::run_steps);
 
 // Runs the simulator, with `play` as the body of each rank.
 Run collect_run(Simulator& simulator, int ranks, const std::function<RankReport(int rank)>& play);

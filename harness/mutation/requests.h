@@ -1,0 +1,58 @@
+#pragma once
+
+#include <variant>
+#include <vector>
+#include "harness/mutation/mutant_tester.h"
+#include "harness/record/serial.h"
+#include "harness/runner/job.h"
+
+namespace rankcheck {
+
+// What the workers of a mutation run are asked, and what they answer.
+
+// Answered with a SurveyResult.
+struct FindSites {};
+
+struct SurveyResult {
+  std::vector<Mutant> mutants;
+  bool fixed_test_holds = false;
+};
+
+// The check's cases, these first. Answered with a MutantOutcome, as is the next.
+struct TryCheck {
+  std::vector<int> first;
+};
+
+struct TryStretch {
+  int stretch = 0;
+};
+
+// Answered with those of the cases that kill: all of them, or the first.
+struct FindKillers {
+  std::vector<int> cases;
+  bool all = false;
+};
+
+struct MutantRequest {
+  using Task = std::variant<FindSites, TryCheck, TryStretch, FindKillers>;
+
+  Task task;
+  std::size_t index = 0;  // Of the mutant.
+  Mutant mutant;
+};
+
+RANKCHECK_MESSAGE(Mutant, id, operator_name, location, place, op, site)
+RANKCHECK_MESSAGE(MutantResult, id, operator_name, location, place, status, cases, cases_changed,
+                  properties, needs, advice, killed_by_fixed_test)
+RANKCHECK_MESSAGE(MutantOutcome, result, killer, undecided)
+RANKCHECK_MESSAGE(SurveyResult, mutants, fixed_test_holds)
+RANKCHECK_MESSAGE(TryCheck, first)
+RANKCHECK_MESSAGE(TryStretch, stretch)
+RANKCHECK_MESSAGE(FindKillers, cases, all)
+RANKCHECK_MESSAGE(MutantRequest, task, index, mutant)
+
+// In a worker. Before each run it leaves the answer that would hold if the mutant killed it.
+Reply serve_request(const Plan& plan, const Settings& settings, bool fixed_test,
+                    const MutantRequest& request);
+
+}  // namespace rankcheck

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include "rankcheck/case.h"
+
+namespace rankcheck {
+
+// How much of a case's tolerance is worked out. A tolerance only grows as more is measured, so an
+// error that is within it at any point is within the whole, and most cases end at once. Only a
+// failure needs all of the noisy runs. See docs/tolerance.md.
+
+enum class Effort : std::uint8_t {
+  hasty,   // A gross error fails after one noisy run. For experiments, never for a verdict.
+  normal,  // Noisy runs stop as soon as everything passes.
+  full,    // All noisy runs are made.
+};
+
+// The worst error, as against the tolerance so far.
+enum class Standing : std::uint8_t { within, beyond, gross };
+
+struct ToleranceProgress {
+  Effort effort = Effort::normal;
+  bool wants_whole = false;  // The tolerance itself is wanted, and not just a verdict.
+  Standing standing = Standing::within;
+  Dtype dtype = Dtype::float64;  // Whose rounding is being measured.
+  int noisy_runs = 0;            // That were asked for in this pass, at this dtype.
+  bool has_more_runs = true;
+  bool looked_for_float32 = false;
+};
+
+enum class ToleranceStep : std::uint8_t {
+  stop,
+  make_noisy_run,
+  // If it computes in float32 in a float64 case, start again at float32.
+  look_for_float32,
+  // Admit the reference's own error in the case's dtype, and stop. After `finish` the tolerance
+  // counts as whole.
+  finish,
+  finish_early,
+};
+
+ToleranceStep next_step(const ToleranceProgress& progress);
+
+// How many times the tolerance after one noisy run an error must be, to count as gross.
+double gross_multiple(Dtype dtype);
+
+}  // namespace rankcheck

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "harness/rank/role.h"
+#include "rankcheck/subject.h"
+
+namespace rankcheck {
+
+// The trainer's part of a step: SGD with the gradient that DDP would give, less any factor that
+// the author intends. `gradients` are the rank's own, and the parameters' are cleared.
+void take_sgd_step(const Role& role, const RankRecord& record, const NamedTensors& parameters,
+                   const NamedArrays& gradients);
+
+}  // namespace rankcheck

@@ -1,0 +1,36 @@
+#include "harness/rank/role.h"
+
+namespace rankcheck {
+
+Role subject_role(const Plan& plan, const Case& test_case, const Batch& batch,
+                  const RunOptions& options) {
+  return {.plan = plan,
+          .test_case = test_case,
+          .batch = batch,
+          .options = options,
+          .factory = plan.subject.factory,
+          .contract = Contract(plan, test_case, Side::subject),
+          .on_gpu = plan.on_gpu,
+          .loads_buffers = !plan.is_own_reference()};
+}
+
+Role reference_role(const Plan& plan, const Case& test_case, const Batch& batch,
+                    const RunOptions& options) {
+  return {.plan = plan,
+          .test_case = test_case,
+          .batch = batch,
+          .options = options,
+          .factory = plan.reference,
+          .contract = Contract(plan, test_case, Side::reference),
+          // A family's reference is the same on any device, and quicker on the CPU.
+          .on_gpu = plan.on_gpu && plan.reference_kind != Plan::Reference::family,
+          .in_float64 = !options.in_case_dtype,
+          .has_strides = false,
+          .joins_subgroups = false,
+          .replays_draws = true,
+          .may_leave_backward = plan.reference_kind == Plan::Reference::declared,
+          .watches_inputs = false,
+          .defines_output = true};
+}
+
+}  // namespace rankcheck
