@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from rankcheck import _keywords
 from rankcheck._errors import UsageError
+from rankcheck._home import Home
 from rankcheck._inputs import Domain, Input, as_flag, as_option, is_whole
 from rankcheck._places import Place, line_of
 
@@ -40,7 +41,9 @@ class Declared:
     name: str = ""
     callable: Any = None
     variant: dict[str, Any] = field(default_factory=dict)
-    module: str = ""  # The one whose import declared it.
+    # The globals of the module whose import declared it. Its name may be another module's too.
+    namespace: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    home: Home | None = None
 
 
 declared: list[Declared] = []
@@ -116,7 +119,7 @@ def subject(
                     name=full_name,
                     callable=decorated,
                     variant=variant,
-                    module=_importing_module(),
+                    namespace=_importing_namespace(),
                 )
             )
         return decorated
@@ -146,8 +149,8 @@ def _unique(name: str, decorated: object) -> str:
     return f"{name}#{twins + 1}" if twins else name
 
 
-def _importing_module() -> str:
+def _importing_namespace() -> dict[str, Any]:
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_name != "<module>":
         frame = frame.f_back
-    return "" if frame is None else str(frame.f_globals.get("__name__"))
+    return {} if frame is None else frame.f_globals

@@ -88,6 +88,8 @@ class Implementation:
         return arguments
 
     def build(self, rank: Rank) -> Instance:
+        if self.declared.home is not None:
+            self.declared.home.enter()
         arguments = self.plain_arguments(rank)
         in_ddp = not self.is_reference
         models = _models.build_models(self.declared.inputs, rank, arguments, in_ddp=in_ddp)

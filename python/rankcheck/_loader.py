@@ -6,11 +6,14 @@ import importlib.util
 import os
 import sys
 import traceback
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 from rankcheck._declaration import Declared, declared
 from rankcheck._errors import UsageError, user_frames
+from rankcheck._home import Home, working_in
+from rankcheck._scopes import scopes
 
 
 def load(encoded_target: bytes) -> list[Declared]:
@@ -18,8 +21,8 @@ def load(encoded_target: bytes) -> list[Declared]:
     target = os.fsdecode(encoded_target)
     try:
         # What it prints is not part of the report.
-        with contextlib.redirect_stdout(sys.stderr):
-            module = _import_file(Path(target)) if target.endswith(".py") else _import_name(target)
+        with contextlib.redirect_stdout(sys.stderr), working_in(os.curdir):
+            module, home = _import(target)
     except UsageError as error:
         frames = user_frames(error.__traceback__)
         place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
@@ -30,8 +33,30 @@ def load(encoded_target: bytes) -> list[Declared]:
         raise UsageError(f"cannot import {target}; mend this:\n{''.join(lines).rstrip()}") from None
     members = {id(member) for member in vars(module).values()}
     return [
-        each for each in declared if each.module == module.__name__ or id(each.callable) in members
+        replace(each, home=home)
+        for each in declared
+        if each.namespace is vars(module) or id(each.callable) in members
     ]
+
+
+def _import(target: str) -> tuple[ModuleType, Home]:
+    folder = os.getcwd()
+    path = Path(target).absolute()
+    root = _root_of(path) if target.endswith(".py") else None
+    known = len(declared)
+
+    def attempt() -> ModuleType:
+        # What an earlier attempt did is undone, with the modules that it imported.
+        os.chdir(folder)
+        declared[known:] = [each for each in declared[known:] if _is_loaded(each.namespace)]
+        return _import_name(target) if root is None else _import_file(path, root)
+
+    module, scope = scopes().run_import(None if root is None else str(root), attempt)
+    return module, Home(os.getcwd(), scope)
+
+
+def _is_loaded(namespace: dict[str, object]) -> bool:
+    return getattr(sys.modules.get(str(namespace.get("__name__"))), "__dict__", None) is namespace
 
 
 def _import_name(name: str) -> ModuleType:
@@ -45,16 +70,25 @@ def _import_name(name: str) -> ModuleType:
     )
 
 
-def _import_file(path: Path) -> ModuleType:
-    """Import it as a script would be, or as part of its package if it lies in one."""
+def _root_of(path: Path) -> Path:
+    """The folder that holds the file, or its outermost package."""
     root = path.parent
     while (root / "__init__.py").exists():
         root = root.parent
-    sys.path.insert(0, str(root))
+    return root
+
+
+def _import_file(path: Path, root: Path) -> ModuleType:
+    """Import it as a script would be, or as part of its package if it lies in one."""
     name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
     if root != path.parent:
-        return importlib.import_module(name)
-    # Another module may have its name: an earlier target, or a library that it is named after.
+        module = importlib.import_module(name)
+        if not path.samefile(module.__file__ or os.curdir):
+            raise UsageError(
+                f"cannot import {path}, since {name} is {module.__file__}; rename its package"
+            )
+        return module
+    # It may be named after a library.
     while name in sys.modules:
         if getattr(sys.modules[name], "__file__", None) == str(path):
             return sys.modules[name]
