@@ -12,6 +12,7 @@ from types import ModuleType
 
 from rankcheck._declaration import Declared, declared
 from rankcheck._errors import UsageError, user_frames
+from rankcheck._exits import staying_alive
 from rankcheck._home import Home, working_in
 from rankcheck._scopes import scopes
 
@@ -21,13 +22,15 @@ def load(encoded_target: bytes) -> list[Declared]:
     target = os.fsdecode(encoded_target)
     try:
         # What it prints is not part of the report.
-        with contextlib.redirect_stdout(sys.stderr), working_in(os.curdir):
+        with contextlib.redirect_stdout(sys.stderr), working_in(os.curdir), staying_alive(target):
             module, home = _import(target)
     except UsageError as error:
         frames = user_frames(error.__traceback__)
         place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
         raise UsageError(f"{place}{error}") from None
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         lines = traceback.format_list(user_frames(error.__traceback__))
         lines += traceback.format_exception_only(error)
         raise UsageError(f"cannot import {target}; mend this:\n{''.join(lines).rstrip()}") from None
