@@ -8,13 +8,17 @@ from __future__ import annotations
 import os
 import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
-    from rankcheck._declaration import Declared
+    from rankcheck._declaration import Declared, Misdeclared
+
+# While it is set, a bad declaration does not raise, and becomes a test that fails.
+is_collecting = False
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -27,6 +31,14 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "rankcheck: a subject that rankcheck checks")
 
 
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report() -> Iterator[None]:
+    global is_collecting
+    before, is_collecting = is_collecting, True
+    yield
+    is_collecting = before
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pycollect_makeitem(
     collector: pytest.Module | pytest.Class, obj: object
@@ -35,7 +47,7 @@ def pytest_pycollect_makeitem(
     declaration = sys.modules.get("rankcheck._declaration")
     if declaration is None:
         return None
-    own = [each for each in declaration.declared if each.callable is obj]
+    own = [each for each in declaration.declarations if each.callable is obj]
     if not own:
         return None
     seen = collector.stash.setdefault(_SEEN, set())
@@ -48,7 +60,7 @@ _SEEN = pytest.StashKey[set[int]]()
 
 
 class SubjectTest(pytest.Item):
-    def __init__(self, *, subject: Declared, **node: Any) -> None:
+    def __init__(self, *, subject: Declared | Misdeclared, **node: Any) -> None:
         super().__init__(**node)
         self._subject = subject
         self.add_marker("rankcheck")
@@ -58,7 +70,12 @@ class SubjectTest(pytest.Item):
     def runtest(self) -> None:
         from rankcheck import UsageError
         from rankcheck._check import check_declared
+        from rankcheck._declaration import Misdeclared
 
+        if isinstance(self._subject, Misdeclared):
+            place = self._subject.place
+            where = f"{os.fsdecode(place.file)}:{place.line}"
+            pytest.fail(f"{where}: {self._subject.problem}", pytrace=False)
         flags = {
             "seed": self.config.getoption("rankcheck_seed"),
             "cases": self.config.getoption("rankcheck_cases"),

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from rankcheck import _keywords
+from rankcheck import _keywords, _mistakes
 from rankcheck._errors import UsageError
 from rankcheck._home import Home
 from rankcheck._inputs import Domain, Input, as_flag, as_option, is_whole
@@ -46,9 +47,63 @@ class Declared:
     home: Home | None = None
 
 
+@dataclass(frozen=True)
+class Misdeclared:
+    """A subject that cannot run, because its declaration has a mistake."""
+
+    name: str
+    place: Place
+    problem: str
+    callable: Any = None
+    namespace: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
 declared: list[Declared] = []
+declarations: list[Declared | Misdeclared] = []  # Those, and among them the ones with a mistake.
 
 
+def forget(unwanted: Iterable[Declared | Misdeclared]) -> None:
+    ids = set(map(id, unwanted))
+    declared[:] = [each for each in declared if id(each) not in ids]
+    declarations[:] = [each for each in declarations if id(each) not in ids]
+
+
+def _keeping_mistakes(declare: _Decorated) -> _Decorated:
+    """While a target is loaded or collected, a mistake gives a Misdeclared, and does not raise."""
+
+    @functools.wraps(declare)
+    def lenient(*arguments: Any, **keywords: Any) -> Any:
+        if not _mistakes.are_kept():
+            return declare(*arguments, **keywords)
+        place = line_of(sys._getframe(1))
+        name = keywords["name"] if isinstance(keywords.get("name"), str) else None
+
+        def keep(error: Exception, decorated: object) -> object:
+            problem = _mistakes.problem_of(error)
+            full_name = _unique(_name_of(decorated, name, {}), decorated)
+            # A value such as None would pass for a member of every module.
+            own = decorated if callable(decorated) else object()
+            declarations.append(Misdeclared(full_name, place, problem, own, _importing_namespace()))
+            return decorated
+
+        try:
+            register = declare(*arguments, **keywords)
+        except Exception as error:
+            is_bare = bool(arguments) and callable(arguments[0])  # As in @subject without ().
+            return keep(error, arguments[0]) if is_bare else functools.partial(keep, error)
+
+        def register_or_keep(decorated: object) -> object:
+            try:
+                return register(decorated)
+            except UsageError as error:
+                return keep(error, decorated)
+
+        return register_or_keep
+
+    return cast(_Decorated, lenient)
+
+
+@_keeping_mistakes
 def subject(
     family: str | None = None,
     *,
@@ -102,7 +157,7 @@ def subject(
         options=_keywords.domains("options", options),
         scales=_keywords.scales(scales),
         skip=_keywords.skip(skip),
-        place=line_of(sys._getframe(1)),
+        place=line_of(sys._getframe(2)),  # The caller of _keeping_mistakes' wrapper.
     )
     combinations = _keywords.variants(variants)
 
@@ -122,6 +177,7 @@ def subject(
                     namespace=_importing_namespace(),
                 )
             )
+            declarations.append(declared[-1])
         return decorated
 
     return register
@@ -145,7 +201,9 @@ def _name_of(decorated: object, name: str | None, variant: Mapping[str, object])
 
 def _unique(name: str, decorated: object) -> str:
     """Stacked decorators that give no name are numbered, from the innermost."""
-    twins = sum(each.callable is decorated and each.name.split("#")[0] == name for each in declared)
+    twins = sum(
+        each.callable is decorated and each.name.split("#")[0] == name for each in declarations
+    )
     return f"{name}#{twins + 1}" if twins else name
 
 

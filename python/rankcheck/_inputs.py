@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ParamSpec
 
+from rankcheck import _mistakes
 from rankcheck._errors import UsageError
 
 Option = bool | int | float | str | None
 Extent = int | str
 LARGEST_NUMBER = 2**31 - 1
+_Arguments = ParamSpec("_Arguments")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,20 @@ class Input:
     objects: Mapping[Option, object] = field(default_factory=dict)  # Choices, by their labels.
     factory: Callable[..., Any] | None = None
     ddp_options: Mapping[str, Any] = field(default_factory=dict)
+    problem: str = ""  # If set, it is a mistake, which the subject that takes it reports.
+
+
+def _keeping_mistakes(kind: Callable[_Arguments, Input]) -> Callable[_Arguments, Input]:
+    @functools.wraps(kind)
+    def make(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> Input:
+        try:
+            return kind(*arguments, **keywords)
+        except Exception as error:
+            if not _mistakes.are_kept():
+                raise
+            return Input(kind.__name__, problem=_mistakes.problem_of(error))
+
+    return make
 
 
 def is_whole(value: object) -> bool:
@@ -74,6 +91,7 @@ def _extent(call: str, value: Any, example: str) -> Extent:
     )
 
 
+@_keeping_mistakes
 def rows(*dims: Extent, unit: bool = False, grad: bool = True) -> Input:
     """A tensor that is split over the ranks. ``dims`` follow the row axis.
 
@@ -83,6 +101,7 @@ def rows(*dims: Extent, unit: bool = False, grad: bool = True) -> Input:
     return Input("rows", extents, unit=as_flag("unit", unit), grad=as_flag("grad", grad))
 
 
+@_keeping_mistakes
 def shared(
     *dims: Extent, low: float | None = None, high: float | None = None, grad: bool = True
 ) -> Input:
@@ -104,11 +123,13 @@ def shared(
     return Input("shared", extents, grad=as_flag("grad", grad), domain=domain)
 
 
+@_keeping_mistakes
 def labels(classes: Extent) -> Input:
     """One integer a row, below ``classes``, that means the same on every rank."""
     return Input("labels", classes=_extent("labels", classes, "labels(10)"))
 
 
+@_keeping_mistakes
 def tokens(length: Extent, vocabulary: Extent, pad: int | None = None) -> Input:
     """A sequence of integers a row. With ``pad``, rows end in a varying amount of that token."""
     example = 'tokens("length", 1000, pad=0)'
@@ -122,6 +143,7 @@ def tokens(length: Extent, vocabulary: Extent, pad: int | None = None) -> Input:
     )
 
 
+@_keeping_mistakes
 def choice(*values: object) -> Input:
     """A plain argument that takes one of these values. List the simplest first."""
     if not values or (len(values) == 1 and isinstance(values[0], list | range)):
@@ -137,6 +159,7 @@ def choice(*values: object) -> Input:
     return Input("choice", domain=Domain(listed=options), objects=objects)
 
 
+@_keeping_mistakes
 def module(factory: Callable[..., Any], **ddp_options: Any) -> Input:
     """The model that ``factory`` returns, inside DistributedDataParallel on the ranks.
 

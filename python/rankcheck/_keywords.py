@@ -59,7 +59,11 @@ def _as_list(keyword: str, value: Any, fits: Callable[[Any], bool]) -> list[Any]
 
 
 def inputs(value: object) -> dict[str, Input]:
-    return _by_name("inputs", value, lambda item: isinstance(item, Input))
+    by_name = _by_name("inputs", value, lambda item: isinstance(item, Input))
+    for name, each in by_name.items():
+        if each.problem:
+            raise UsageError(f'inputs["{name}"]: {each.problem}')
+    return by_name
 
 
 def domains(keyword: str, value: object) -> dict[str, Domain]:

@@ -10,19 +10,24 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-from rankcheck._declaration import Declared, declared
+from rankcheck import _mistakes
+from rankcheck._declaration import Declared, Misdeclared, declarations, forget
 from rankcheck._errors import UsageError, user_frames
 from rankcheck._exits import staying_alive
 from rankcheck._home import Home, working_in
 from rankcheck._scopes import scopes
 
 
-def load(encoded_target: bytes) -> list[Declared]:
+def load(encoded_target: bytes) -> list[Declared | Misdeclared]:
     """Return the subjects that a file or module declares, or imports by name."""
     target = os.fsdecode(encoded_target)
     try:
-        # What it prints is not part of the report.
-        with contextlib.redirect_stdout(sys.stderr), working_in(os.curdir), staying_alive(target):
+        with (
+            contextlib.redirect_stdout(sys.stderr),  # What it prints is not part of the report.
+            working_in(os.curdir),
+            staying_alive(target),
+            _mistakes.kept(),
+        ):
             module, home = _import(target)
     except UsageError as error:
         frames = user_frames(error.__traceback__)
@@ -36,8 +41,8 @@ def load(encoded_target: bytes) -> list[Declared]:
         raise UsageError(f"cannot import {target}; mend this:\n{''.join(lines).rstrip()}") from None
     members = {id(member) for member in vars(module).values()}
     return [
-        replace(each, home=home)
-        for each in declared
+        replace(each, home=home) if isinstance(each, Declared) else each
+        for each in declarations
         if each.namespace is vars(module) or id(each.callable) in members
     ]
 
@@ -46,12 +51,12 @@ def _import(target: str) -> tuple[ModuleType, Home]:
     folder = os.getcwd()
     path = Path(target).absolute()
     root = _root_of(path) if target.endswith(".py") else None
-    known = len(declared)
+    known = len(declarations)
 
     def attempt() -> ModuleType:
         # What an earlier attempt did is undone, with the modules that it imported.
         os.chdir(folder)
-        declared[known:] = [each for each in declared[known:] if _is_loaded(each.namespace)]
+        forget([each for each in declarations[known:] if not _is_loaded(each.namespace)])
         return _import_name(target) if root is None else _import_file(path, root)
 
     module, scope = scopes().run_import(None if root is None else str(root), attempt)
