@@ -5,10 +5,11 @@ It lies outside the package, so that a suite without subjects imports nothing el
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,11 +33,25 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_make_collect_report() -> Iterator[None]:
+def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, Any, None]:
+    """Adds the module's subjects that no name refers to, as after a loop or a plain call."""
     global is_collecting
     before, is_collecting = is_collecting, True
-    yield
+    outcome = yield
     is_collecting = before
+    if not (isinstance(collector, pytest.Module) and _TESTS in collector.stash):
+        return
+    if outcome.excinfo is not None or not outcome.get_result().passed:
+        return
+    nodes = outcome.get_result().result
+    classes = [each.obj for each in nodes if isinstance(each, pytest.Class)]
+    left_to_classes = {id(member) for each in classes for member in vars(each).values()}
+    nodes += _tests_for(
+        collector,
+        lambda each: (
+            each.namespace is vars(collector.obj) and id(each.callable) not in left_to_classes
+        ),
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -44,19 +59,33 @@ def pytest_pycollect_makeitem(
     collector: pytest.Module | pytest.Class, obj: object
 ) -> list[SubjectTest] | None:
     """A subject that the module only imports is a test there too, as an imported test is."""
-    declaration = sys.modules.get("rankcheck._declaration")
-    if declaration is None:
+    collector.stash.setdefault(_TESTS, {})
+    if not any(each.callable is obj for each in _declarations()):
         return None
-    own = [each for each in declaration.declarations if each.callable is obj]
-    if not own:
-        return None
-    seen = collector.stash.setdefault(_SEEN, set())
-    fresh = [each for each in own if id(each) not in seen]
-    seen.update(map(id, fresh))
-    return [SubjectTest.from_parent(collector, name=each.name, subject=each) for each in fresh]
+    return _tests_for(collector, lambda each: each.callable is obj)
 
 
-_SEEN = pytest.StashKey[set[int]]()
+def _declarations() -> list[Declared | Misdeclared]:
+    return getattr(sys.modules.get("rankcheck._declaration"), "declarations", [])
+
+
+def _tests_for(
+    collector: pytest.Collector, is_wanted: Callable[[Declared | Misdeclared], bool]
+) -> list[SubjectTest]:
+    """For the wanted subjects that have none yet. Those of one name are numbered."""
+    names = collector.stash[_TESTS]
+    tests = []
+    for each in filter(is_wanted, _declarations()):
+        if id(each) in names:
+            continue
+        numbered = (f"{each.name}#{number}" for number in itertools.count(2))
+        candidates = itertools.chain([each.name], numbered)
+        names[id(each)] = next(name for name in candidates if name not in names.values())
+        tests.append(SubjectTest.from_parent(collector, name=names[id(each)], subject=each))
+    return tests
+
+
+_TESTS = pytest.StashKey[dict[int, str]]()  # The name of each subject's test, by its id.
 
 
 class SubjectTest(pytest.Item):
