@@ -5,6 +5,7 @@ It lies outside the package, so that a suite without subjects imports nothing el
 
 from __future__ import annotations
 
+import argparse
 import itertools
 import os
 import sys
@@ -24,8 +25,17 @@ is_collecting = False
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("rankcheck")
-    group.addoption("--rankcheck-seed", type=int, metavar="N", help="default: a new one")
-    group.addoption("--rankcheck-cases", type=int, metavar="N", help="for each subject")
+    group.addoption("--rankcheck-seed", type=_at_least(0), metavar="N", help="default: a new one")
+    group.addoption("--rankcheck-cases", type=_at_least(1), metavar="N", help="for each subject")
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"write {least} or more")
+        return int(text)
+
+    return number
 
 
 def pytest_configure(config: pytest.Config) -> None:
