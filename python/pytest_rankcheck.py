@@ -11,6 +11,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Generator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -102,6 +103,7 @@ class SubjectTest(pytest.Item):
     def __init__(self, *, subject: Declared | Misdeclared, **node: Any) -> None:
         super().__init__(**node)
         self._subject = subject
+        self._folder = os.getcwd()  # Where the import of its file has left the process.
         self.add_marker("rankcheck")
         for mark in getattr(subject.callable, "pytestmark", []):
             self.add_marker(getattr(pytest.mark, mark.name)(*mark.args, **mark.kwargs))
@@ -110,6 +112,7 @@ class SubjectTest(pytest.Item):
         from rankcheck import UsageError
         from rankcheck._check import check_declared
         from rankcheck._declaration import Misdeclared
+        from rankcheck._home import Home, working_in
 
         if isinstance(self._subject, Misdeclared):
             place = self._subject.place
@@ -122,7 +125,8 @@ class SubjectTest(pytest.Item):
             "jobs": 1 if hasattr(self.config, "workerinput") else None,
         }
         try:
-            result = check_declared(self._subject, flags)
+            with working_in(self.config.invocation_params.dir):
+                result = check_declared(replace(self._subject, home=Home(self._folder)), flags)
         except UsageError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         if not result:
