@@ -83,12 +83,12 @@ class Scopes:
 
     def _new_scope(self) -> Scope:
         # A library that extends the path does so only once, since it is not imported again.
-        vendored = [each for each in sys.path if _is_installed(each)]
+        vendored = [each for each in sys.path if is_installed(each)]
         self._all.append(Scope(list(dict.fromkeys(self._first_path + vendored))))
         return self._all[-1]
 
     def _is_own_folder(self, folder: str) -> bool:
-        return folder not in self._first_view and not _is_installed(folder)
+        return folder not in self._first_view and not is_installed(folder)
 
     def _fits(self, view: _View, scope: Scope) -> bool:
         contested = {name for other in scope.views for name in self._differences(view, other)}
@@ -117,7 +117,7 @@ class Scopes:
         return {name: sys.modules.pop(name) for name in names if name.partition(".")[0] in own}
 
 
-def _is_installed(folder: str) -> bool:
+def is_installed(folder: str) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(str(folder).split(os.sep))
 
 
