@@ -1,11 +1,10 @@
 # Finds the libraries. LibTorch becomes the target rankcheck_torch.
 
 if(RANKCHECK_FETCH_LIBRARIES)
-  execute_process(
-    COMMAND bash -c "source ci/environments.sh && environment libraries environment.yml 'by pip'"
-    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMAND_ERROR_IS_FATAL ANY
-    OUTPUT_VARIABLE fetched OUTPUT_STRIP_TRAILING_WHITESPACE)
-  list(PREPEND CMAKE_PREFIX_PATH "${fetched}")
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+  execute_process(COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/cmake/third_party.py"
+    OUTPUT_VARIABLE third_party OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  list(PREPEND CMAKE_PREFIX_PATH "${third_party}")
 endif()
 
 find_package(Threads REQUIRED)
