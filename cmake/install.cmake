@@ -5,6 +5,12 @@ if(SKBUILD)
   set(library_folder rankcheck/lib)
   install(IMPORTED_RUNTIME_ARTIFACTS fmt::fmt rapidcheck pugixml::shared DESTINATION ${library_folder})
   install(TARGETS rankcheck DESTINATION ${library_folder})
+  if(RANKCHECK_FETCH_LIBRARIES)
+    install(DIRECTORY "${third_party}/licenses" DESTINATION ${library_folder})
+    # pugixml's package has the text of its licence only at the end of its headers.
+    install(FILES "${third_party}/include/pugiconfig.hpp"
+      DESTINATION ${library_folder}/licenses/pugixml)
+  endif()
 else()
   set(library_folder lib)
   install(TARGETS program DESTINATION bin)
