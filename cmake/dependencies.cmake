@@ -74,6 +74,13 @@ if(EXISTS "${torch_libraries}/libtorch_cuda.so")
   file(GLOB wheel_headers "${torch_libraries}/../../nvidia/*/include")
   set(cuda_hints ${wheel_headers} "${torch_libraries}/../targets/x86_64-linux/include"
     "${TORCH_INCLUDE_DIR}" "$ENV{CUDA_HOME}/include" /usr/local/cuda/include)
+  # PyTorch's wheels lack CUDA's crt/ headers, which come with the compiler.
+  find_program(NVCC_PROGRAM nvcc)
+  if(NVCC_PROGRAM)
+    file(REAL_PATH "${NVCC_PROGRAM}" nvcc)
+    cmake_path(GET nvcc PARENT_PATH nvcc_folder)
+    list(APPEND cuda_hints "${nvcc_folder}/../include")
+  endif()
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${cuda_hints})
   find_path(CUDA_RUNTIME_INCLUDE_DIR cuda_runtime.h HINTS ${cuda_hints})
   find_path(CUDA_CRT_INCLUDE_DIR crt/host_defines.h HINTS ${cuda_hints})
