@@ -1,15 +1,20 @@
-"""Runs the checkout's program for the benchmarks."""
+"""Runs rankcheck for the benchmarks: the one that RANKCHECK_PROGRAM names, or the checkout's."""
 
 import json
+import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
+OTHER_PROGRAM = os.environ.get("RANKCHECK_PROGRAM")
 
 
 def build(*targets: str) -> None:
+    if OTHER_PROGRAM:
+        sys.exit("Only the checkout's program can load these C++ subjects; unset RANKCHECK_PROGRAM")
     command = ["bash", "-c", 'source ci/setup.sh && build_targets all "$@"', "-", *targets]
     subprocess.run(command, cwd=ROOT, check=True)
 
@@ -18,6 +23,9 @@ def run(*arguments: object) -> list[dict[str, Any]]:
     """The subjects of the report, from a run with an empty folder."""
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        command = [ROOT / "rankcheck", *arguments, "--out", folder, "--json", report]
-        subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=False)
+        program = OTHER_PROGRAM or ROOT / "rankcheck"
+        command = [program, *arguments, "--out", folder, "--json", report]
+        done = subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=False)
+        if not report.exists():
+            sys.exit(f"{program} ended with status {done.returncode}, and wrote no report")
         return list(json.loads(report.read_text())["subjects"])
