@@ -25,13 +25,24 @@ def is_smallest(case: dict[str, Any], planted: dict[str, Any]) -> bool:
     return case["rows"] == planted["rows"] and case["dims"].items() >= planted["dims"].items()
 
 
+def one_of_each_cause(faults: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Of each cause, the fault that needs the fewest cases."""
+    names: dict[str, str] = {}
+    for name in sorted(faults, key=lambda name: faults[name]["cases"]):
+        names.setdefault(faults[name]["cause"], name)
+    return {name: faults[name] for name in names.values()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=["faulty/*"], metavar="TARGET")
     parser.add_argument("flags", nargs="*", help="after --, flags for rankcheck check")
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--one-of-each-cause", action="store_true")
     arguments = parser.parse_args()
     faults = {each["name"]: each["planted"] for each in run("list", *arguments.only)}
+    if arguments.one_of_each_cause:
+        faults = one_of_each_cause(faults)
     results: dict[str, list[dict[str, Any]]] = {name: [] for name in faults}
 
     def check(cases: int, seed: int) -> list[dict[str, Any]]:
@@ -48,7 +59,7 @@ def main() -> None:
 
     print("| Fault | Property | Cause | Caught | Cases to find | Smallest case | Reached |")
     print("|---|---|---|---|---|---|---|")
-    all_hold = True
+    missed = []
     for name, planted in faults.items():
         caught = [each["findings"][0] for each in results[name] if is_caught(each, planted)]
         reached = sum(is_smallest(finding["case"], planted) for finding in caught)
@@ -59,8 +70,8 @@ def main() -> None:
             f"| {len(caught)} | {statistics.median_low(counts)} ({max(counts)}) "
             f"| {planted['rows']}{dims} | {reached} |"
         )
-        all_hold &= len(caught) >= WANTED_SHARE * arguments.seeds
-        all_hold &= reached >= WANTED_SHARE * len(caught)
+        if len(caught) < WANTED_SHARE * arguments.seeds or reached < WANTED_SHARE * len(caught):
+            missed.append(name)
         for result in results[name]:
             findings = result["findings"]
             if not (is_caught(result, planted) and is_smallest(findings[0]["case"], planted)):
@@ -69,7 +80,10 @@ def main() -> None:
                     for f in findings
                 ]
                 print(f"{name}, seed {result['seed']}: {found}", file=sys.stderr)
-    sys.exit(0 if all_hold else 1)
+    print(flush=True)
+    if missed or not faults:
+        sys.exit(f"{len(missed)} of {len(faults)} faults fall short: {', '.join(missed)}")
+    print(f"All {len(faults)} faults are caught, and shrink to their smallest cases.")
 
 
 if __name__ == "__main__":
