@@ -32,18 +32,18 @@ create_environment() (
   rm -rf "$prefix"
   mapfile -t packages < <(sed -n "/$3/,\$s/^  - //p" "$2")
   "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    "${packages[@]}" </dev/null || give_up "could not create the environment"
+    "${@:4}" "${packages[@]}" </dev/null || give_up "could not create the environment"
   touch "$prefix/.complete"
 ) 9>"$1.lock" >&2
 
-# environment NAME FILE [MARK] prints the folder that holds the file's packages, or those after the
-# line with MARK. It creates that folder on first use.
+# environment NAME FILE [MARK [FLAG...]] prints the folder that holds the file's packages, or those
+# after the line with MARK. It creates that folder on first use, and passes the FLAGs to conda.
 environment() {
   local prefix
   prefix=$cache/$1-$(sha256sum <"$root/$2" | cut -c1-12)
   if [[ ! -e $prefix/.complete ]]; then
     mkdir -p "$cache"
-    create_environment "$prefix" "$root/$2" "${3:-^dependencies:}" || exit 3
+    create_environment "$prefix" "$root/$2" "${3:-^dependencies:}" "${@:4}" || exit 3
   fi
   echo "$prefix"
 }
