@@ -1,6 +1,7 @@
 """The stages that follow the build, and what each must find."""
 
 import json
+import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,8 +17,8 @@ Subject = dict[str, Any]
 SUBJECTS = Path(__file__).resolve().parent / "subjects"
 NEW_LOSS = ROOT / "examples/new_loss.py"
 SCALED = "gradient scaled"
-# No step searches for longer, so that a slow GPU gives fewer cases and not a time-out.
-SEARCH_SECONDS = 60
+# Of a step's time. A slow GPU then gives fewer cases, and not a time-out.
+SEARCH_SHARE = 0.7
 # Gloo has no all_to_all of lists in PyTorch 2.11, and rankcheck rightly reports that as a finding.
 GLOO_REFUSAL = "Backend gloo does not support alltoall"
 
@@ -32,9 +33,12 @@ def _is_refused(subject: Subject) -> bool:
 
 
 def _count_cases(subjects: list[Subject]) -> str:
-    cases = sum(each["cases"] for each in subjects)
+    cases = [each["cases"] for each in subjects]
     failing = sum(each["verdict"] == "fail" for each in subjects)
-    return f"subjects: {len(subjects)}; failing as they should: {failing}; cases: {cases}"
+    return (
+        f"subjects: {len(subjects)}; failing as they should: {failing}; "
+        f"cases: {sum(cases)}, and at least {min(cases)} each"
+    )
 
 
 def _rates(subjects: list[Subject]) -> str:
@@ -52,7 +56,7 @@ class Suite:
         """The flags of a search. A rehearsal takes a fifth of the cases."""
         count = (real if venue.is_real else simulated) // (5 if self.is_rehearsal else 1)
         sizes = [f"--world-sizes=1-{REAL_RANKS}"] if venue.is_real else []
-        return [f"--cases={count}", f"--time={SEARCH_SECONDS}s", *sizes]
+        return [f"--cases={count}", *sizes]
 
     def step(
         self,
@@ -67,6 +71,9 @@ class Suite:
         def action(place: Workplace) -> str:
             file = place.folder / "rankcheck.json"
             command = [self.program.path, *arguments, *venue.flags, "--seed=1"]
+            # A search for faults that is cut short would miss them.
+            if not faults and not any(str(word).startswith("--time=") for word in arguments):
+                command.append(f"--time={math.ceil(SEARCH_SHARE * place.seconds_left())}s")
             status = place.run([*command, "--out=cases", "--json", file], self.program.variables)
             if not file.exists():
                 raise Failed(f"exit status {status}, with no report: {place.last_line()}")
@@ -163,10 +170,10 @@ def open_subjects(suite: Suite) -> list[Step]:
     }
     steps = []
     for venue in suite.venues:
-        cases = suite.cases(venue, simulated=200, real=100)
-        steps.append(suite.step("losses", venue, ["check", *losses, *cases], faults))
         cases = suite.cases(venue, simulated=25, real=25)
         steps.append(suite.step("habits", venue, ["check", SUBJECTS / "cuda_habits.py", *cases]))
+        cases = suite.cases(venue, simulated=200, real=100)
+        steps.append(suite.step("losses", venue, ["check", *losses, *cases], faults))
     return steps
 
 

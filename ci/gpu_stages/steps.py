@@ -1,6 +1,7 @@
 """A stage is a list of steps. Each step has a folder, a log and a share of the stage's time."""
 
 import contextlib
+import math
 import os
 import shlex
 import signal
@@ -33,10 +34,13 @@ class Workplace:
     def log(self) -> Path:
         return self.folder / "log.txt"
 
+    def seconds_left(self) -> float:
+        return math.inf if self.deadline is None else max(self.deadline - time.monotonic(), 0)
+
     def run(self, command: Sequence[object], variables: Mapping[str, str]) -> int:
         """Runs the command in the step's folder, and returns its exit status."""
         words = list(map(str, command))
-        seconds = None if self.deadline is None else max(self.deadline - time.monotonic(), 0)
+        seconds = None if self.deadline is None else self.seconds_left()
         with self.log.open("a") as log:
             print("$", shlex.join(words), file=log, flush=True)
             child = subprocess.Popen(
