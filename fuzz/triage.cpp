@@ -76,10 +76,36 @@ std::optional<Triage::Explained> Triage::explain(const Case& test_case, const Na
     // What there is of a new finding is kept.
     if (!shrink) throw;
   }
+  explained.failure = explainer.failure();
+  if (shrink) diagnose_smallest(explained);
   if (explained.finding.smallest != test_case)
     explained.cases.push_back(explained.finding.smallest);
   if (explainer.generic_case()) explained.cases.push_back(*explainer.generic_case());
   return explained;
+}
+
+// A later campaign knows a finding by its smallest case, where the cause can look like another.
+void Triage::diagnose_smallest(Explained& explained) {
+  if (is_about_the_run(explained.failure)) return;
+  try {
+    const std::optional<Explained> again =
+        explain(explained.finding.smallest, explained.behind, false);
+    if (!again) return;
+    explained.second_signature = again->finding.signature;
+    std::ranges::copy(again->cases, std::back_inserter(explained.cases));
+  } catch (const Interrupted&) {
+    result_.notes.insert("interrupted");
+  }
+}
+
+// A case that another fault stops, or fails first, does not show that this one has gone.
+bool Triage::is_fixed(const FindingRecord& record, const Case& test_case, const Finding* now) {
+  if (now == nullptr) return true;
+  if (is_about_the_run(now->property) || now->property == record.property) return false;
+  if (is_about_the_run(record.property)) return true;
+  Job job = job_for(test_case, record.behind);
+  job.question.properties = {record.property};
+  return !pool_.run(job).outcome.failure;
 }
 
 Reach Triage::reach_of(const Explained& explained) {
@@ -98,11 +124,15 @@ std::optional<std::size_t> Triage::find(const Explained& explained) const {
   const Finding& finding = explained.finding;
   for (std::size_t index = 0; index < result_.findings.size(); ++index) {
     const Finding& other = result_.findings[index];
-    if (!can_be(index, explained.behind) || finding.origin != other.origin) continue;
+    if (!can_be(index, explained.behind) ||
+        !has_same_origin(explained.failure, faults_[index].failure))
+      continue;
     const bool same_case = finding.smallest == other.smallest;
     if (same_case ||
         std::ranges::any_of(faults_[index].signatures, [&](const std::string& signature) {
-          return is_same_fault(finding.signature, finding.smallest, signature, other.smallest);
+          return is_same_fault(finding.signature, finding.smallest, signature, other.smallest) ||
+                 is_same_fault(explained.second_signature, finding.smallest, signature,
+                               other.smallest);
         })) {
       return index;
     }
@@ -122,10 +152,7 @@ bool Triage::recall_one(CorpusFile& file) {
   const Finding* finding = explained ? &explained->finding : nullptr;
   const bool recurs = finding != nullptr && finding->signature == signatures_in(record).first &&
                       (record.origin.empty() || record.origin == finding->origin);
-  // A second fault can change the cause that the same wrong numbers are given.
-  const bool is_still_wrong = finding != nullptr && finding->property == record.property &&
-                              !is_about_the_run(record.property);
-  if (!recurs && !is_still_wrong && record.fixed.empty()) {
+  if (!recurs && record.fixed.empty() && is_fixed(record, test_case, finding)) {
     result_.campaign->fixed.push_back({.property = record.property,
                                        .cause = record.cause,
                                        .first_seen = record.first_seen,
@@ -141,7 +168,8 @@ bool Triage::recall_one(CorpusFile& file) {
 
 void Triage::add_known(const Explained& explained, CorpusFile& file) {
   FindingRecord& record = *file.content.finding;
-  Fault fault{.signatures = {explained.finding.signature, signatures_in(record).second}};
+  Fault fault{.signatures = {explained.finding.signature, signatures_in(record).second},
+              .failure = explained.failure};
   if (!record.accepted.empty()) fault.reach = reach_of(explained);
   // The first release recorded neither. From now on the acceptance is for the fault as it is today.
   if (!record.accepted.empty() && record.covers.empty() && record.origin.empty()) {
@@ -180,9 +208,10 @@ void Triage::recall(const Refuse& refuse) {
   }
 }
 
-void Triage::add_new(Explained explained, Seconds found_after) {
+void Triage::add_new(const Explained& explained, Seconds found_after) {
   Finding& finding = result_.findings.emplace_back(explained.finding);
-  Fault& fault = faults_.emplace_back(Fault{.signatures = {finding.signature}});
+  Fault& fault =
+      faults_.emplace_back(Fault{.signatures = {finding.signature}, .failure = explained.failure});
   FindingRecord record{.property = finding.property,
                        .cause = finding.cause,
                        .signature = finding.signature,
@@ -192,15 +221,12 @@ void Triage::add_new(Explained explained, Seconds found_after) {
                        .behind = explained.behind};
   finding.history = {.first_seen = record.first_seen};
   finding.seconds_to_find = found_after.count();
+  const std::string& second = explained.second_signature;
+  if (!second.empty() && fault.signatures.insert(second).second) {
+    record.signature = second + "|" + record.signature;
+  }
   try {
-    if (!is_about_the_run(finding.property)) {
-      const std::optional<Explained> again = explain(finding.smallest, explained.behind, false);
-      if (again && fault.signatures.insert(again->finding.signature).second) {
-        record.signature = again->finding.signature + "|" + record.signature;
-      }
-      if (again) std::ranges::copy(again->cases, std::back_inserter(explained.cases));
-      record.covers = reach_of(explained).wrong;
-    }
+    record.covers = reach_of(explained).wrong;
   } catch (const Interrupted&) {
     result_.notes.insert("interrupted");
   }
@@ -214,9 +240,9 @@ std::optional<std::size_t> Triage::trace(const Case& test_case, const Failure& f
                                          const Names& behind) {
   const Seconds found_after = context_.elapsed();
   const std::string fingerprint = fingerprint_of(failure);
-  const std::string origin = origin_of(failure);
+
   const auto symptom = std::ranges::find_if(symptoms_, [&](const Symptom& each) {
-    return each.fingerprint == fingerprint && each.origin == origin &&
+    return fingerprint_of(each.failure) == fingerprint && has_same_origin(each.failure, failure) &&
            can_be(each.finding, behind) && has_traits_of(test_case, each.smallest);
   });
   if (symptom != symptoms_.end()) {
@@ -238,12 +264,11 @@ std::optional<std::size_t> Triage::trace(const Case& test_case, const Failure& f
   finding.cases_to_find = std::max(1, result_.cases);
   const std::optional<std::size_t> known = find(*explained);
   symptoms_.push_back(
-      {.fingerprint = fingerprint,
-       .origin = origin,
+      {.failure = failure,
        .smallest = has_traits_of(test_case, finding.smallest) ? finding.smallest : test_case,
        .finding = known.value_or(result_.findings.size())});
   if (!known) {
-    add_new(std::move(*explained), found_after);
+    add_new(*explained, found_after);
     return result_.findings.size() - 1;
   }
   ++result_.findings[*known].history->hits;
@@ -251,7 +276,7 @@ std::optional<std::size_t> Triage::trace(const Case& test_case, const Failure& f
   return known;
 }
 
-void Triage::look_behind(const Case& test_case, std::size_t accepted) {
+void Triage::look_behind(const Case& test_case, int step, std::size_t accepted) {
   Reach& reach = faults_[accepted].reach;
   Names behind = reach.wrong;
   for (std::size_t index = 0; index < faults_.size(); ++index) {
@@ -263,7 +288,9 @@ void Triage::look_behind(const Case& test_case, std::size_t accepted) {
     const Reply reply = pool_.run(job_for(test_case, behind));
     rethrow_problem(reply);
     const std::optional<Failure>& failure = reply.outcome.failure;
-    if (!failure) return;
+    // Later steps start from the state that is known to be wrong.
+    if (!failure || (failure->step > step && result_.findings[accepted].property == "state"))
+      return;
     // Other options can bring tensors that the accepted case does not have, and so never showed.
     const bool is_same_fault_there = failure->is<Mismatch>() &&
                                      failure->property == result_.findings[accepted].property &&
@@ -278,7 +305,8 @@ void Triage::look_behind(const Case& test_case, std::size_t accepted) {
 
 void Triage::take(const Case& test_case, const Failure& failure) {
   const std::optional<std::size_t> finding = trace(test_case, failure, {});
-  if (finding && is_accepted(result_.findings[*finding])) look_behind(test_case, *finding);
+  if (finding && is_accepted(result_.findings[*finding]))
+    look_behind(test_case, failure.step, *finding);
 }
 
 }  // namespace rankcheck

@@ -49,12 +49,13 @@ class Triage {
     Finding finding;
     std::vector<Case> cases;  // All that are known to show it.
     Names behind;
+    Failure failure;
+    std::string second_signature;  // What its smallest case gives by itself, once that is known.
   };
 
   // Failures like this one, on cases with these traits, were traced to a finding.
   struct Symptom {
-    std::string fingerprint;
-    std::string origin;
+    Failure failure;
     Case smallest;
     std::size_t finding = 0;
   };
@@ -63,6 +64,7 @@ class Triage {
   struct Fault {
     // On a tiny case one cause can look like another, so it may have had several.
     std::set<std::string> signatures;
+    Failure failure;
     Reach reach;
   };
 
@@ -72,12 +74,14 @@ class Triage {
   Reach reach_of(const Explained& explained);
   [[nodiscard]] bool can_be(std::size_t finding, const Names& behind) const;
   [[nodiscard]] std::optional<std::size_t> find(const Explained& explained) const;
+  void diagnose_smallest(Explained& explained);
+  bool is_fixed(const FindingRecord& record, const Case& test_case, const Finding* now);
   bool recall_one(CorpusFile& file);
   void add_known(const Explained& explained, CorpusFile& file);
-  void add_new(Explained explained, Seconds found_after);
+  void add_new(const Explained& explained, Seconds found_after);
   std::optional<std::size_t> trace(const Case& test_case, const Failure& failure,
                                    const Names& behind);
-  void look_behind(const Case& test_case, std::size_t accepted);
+  void look_behind(const Case& test_case, int step, std::size_t accepted);
 
   const Plan& plan_;
   const CampaignContext& context_;

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "harness/base/text.h"
+#include "harness/case/edit.h"
 #include "harness/case/precision.h"
 #include "harness/contract/contract.h"
 
@@ -57,6 +58,8 @@ NamedArrays normalised(NamedArrays direction, double least_length) {
 double reference_loss(Trial& trial, const Batch& batch, const std::optional<Noise>& noise = {}) {
   Case first_step = trial.test_case;
   first_step.steps.resize(1);
+  // The subject would otherwise be given the moved inputs rounded back to the case's dtype.
+  set_dtype(first_step, Dtype::float64);
   const bool own = trial.plan.has_known_wrong_value;
   const Run run =
       (own ? run_subject : run_reference)(trial.plan, first_step, batch,

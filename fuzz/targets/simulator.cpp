@@ -125,7 +125,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
              .odd_buffer = up_to(3) == 3,
              .ending = bytes.ConsumeEnum<Ending>(),
              .absent = bytes.ConsumeBool() ? static_cast<unsigned>(up_to(31)) : 0});
-    is_lawful = is_lawful && move.operation < Operation::send && !move.odd_buffer &&
+    is_lawful = is_lawful && !is_point_to_point(move.operation) && !move.odd_buffer &&
                 move.ending != Ending::overwrite && move.absent == 0;
   }
   const std::string failure = failure_of(moves, ranks, schedule, eager);

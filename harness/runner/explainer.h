@@ -18,6 +18,8 @@ class Explainer {
 
   void explain(bool shrink, const Progress& progress);
 
+  // On the smallest case so far.
+  [[nodiscard]] const Failure& failure() const { return failure_; }
   // One that shows the fault with nothing special about it, if the diagnosis has found any.
   [[nodiscard]] const std::optional<Case>& generic_case() const { return generic_case_; }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <regex>
 #include <set>
+#include <tuple>
 #include <vector>
 #include "harness/case/precision.h"
 #include "harness/case/shape.h"
@@ -53,7 +54,43 @@ std::string without_particulars(const std::string& message) {
       .substr(0, kLongest);
 }
 
+using Line = std::tuple<std::string, int, int>;  // With the subject's own line that led there.
+
+const CallSummary* stuck_call(const RankCalls& rank) {
+  const auto first = std::ranges::find(rank.calls, true, &RankCalls::Entry::stuck);
+  return first == rank.calls.end() || first->call.origin.by_training_loop ? nullptr : &first->call;
+}
+
+const Frame* raising_frame(const Raised& raised) {
+  const auto& frames = raised.frames;
+  const auto own = std::find_if(frames.rbegin(), frames.rend(), std::mem_fn(&Frame::is_users));
+  return own == frames.rend() ? nullptr : &*own;
+}
+
+std::set<Line> lines_of(const Failure& failure) {
+  std::set<Line> lines;
+  const auto* raised = failure.as<Raised>();
+  if (const Frame* frame = raised == nullptr ? nullptr : raising_frame(*raised)) {
+    lines.emplace(frame->place.file, frame->place.line, 0);
+  }
+  for (const RankCalls& rank : failure.trace) {
+    const CallSummary* call = stuck_call(rank);
+    if (call == nullptr || call->origin.place.file.empty()) continue;
+    lines.emplace(call->origin.place.file, call->origin.place.line, call->origin.called_from.line);
+  }
+  return lines;
+}
+
 }  // namespace
+
+// With more ranks, one fault can leave them stuck at more lines.
+bool has_same_origin(const Failure& one, const Failure& other) {
+  const std::set<Line> a = lines_of(one);
+  const std::set<Line> b = lines_of(other);
+  const bool lines_decide = !a.empty() && !b.empty() && !one.is<Raised>();
+  return (std::ranges::includes(a, b) || std::ranges::includes(b, a)) &&
+         (lines_decide || origin_of(one) == origin_of(other));
+}
 
 std::string fingerprint_of(const Failure& failure) {
   const std::string cause = failure.shown_cause();
@@ -68,19 +105,17 @@ std::string fingerprint_of(const Failure& failure) {
 
 std::string origin_of(const Failure& failure) {
   if (const auto* raised = failure.as<Raised>()) {
-    const auto& frames = raised->frames;
-    const auto own = std::find_if(frames.rbegin(), frames.rend(), std::mem_fn(&Frame::is_users));
-    return (own == frames.rend() ? "" : own->code + ": ") + without_particulars(raised->message);
+    const Frame* own = raising_frame(*raised);
+    return (own == nullptr ? "" : own->code + ": ") + without_particulars(raised->message);
   }
   if (const auto* refused = failure.as<Refused>()) return name_of(refused->call.operation);
   if (const auto* buffers = failure.as<BuffersDiffer>()) return name_of(buffers->operation);
   if (const auto* change = failure.as<ChangedBeforeWait>()) return name_of(change->call.operation);
   std::set<std::string> stuck;
   for (const RankCalls& rank : failure.trace) {
-    const auto first = std::ranges::find(rank.calls, true, &RankCalls::Entry::stuck);
-    if (first == rank.calls.end() || first->call.origin.by_training_loop) continue;
-    stuck.insert(is_point_to_point(first->call.operation) ? "send or recv"
-                                                          : name_of(first->call.operation));
+    const CallSummary* call = stuck_call(rank);
+    if (call == nullptr) continue;
+    stuck.insert(is_point_to_point(call->operation) ? "send or recv" : name_of(call->operation));
   }
   return fmt::format("{}", fmt::join(stuck, ", "));
 }

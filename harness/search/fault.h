@@ -17,6 +17,9 @@ std::string fingerprint_of(const Failure& failure);
 // shrinking, and edits elsewhere in the file.
 std::string origin_of(const Failure& failure);
 
+// For two failures of the same code, where lines can be compared too.
+bool has_same_origin(const Failure& one, const Failure& other);
+
 // Whether `larger` has everything unusual that `smaller` has: as many ranks, uneven shards, a dtype
 // as low, and so on. Sizes that are all tiny count as equal.
 bool has_traits_of(const Case& larger, const Case& smaller);

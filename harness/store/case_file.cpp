@@ -137,13 +137,18 @@ fs::path case_file_path(const fs::path& folder, const CaseFile& file) {
     try {
       if (!fs::exists(path)) return false;
       const CaseFile there = read_case_file(path);
+      const auto origin = [](const CaseFile& each) {
+        return each.finding.value_or(FindingRecord()).origin;
+      };
+      if (!origin(there).empty() && !origin(file).empty() && origin(there) != origin(file))
+        return true;
       return !there.is_for(file.subject,
                            file.target_in_project.empty() ? file.target : file.target_in_project);
     } catch (const UsageError&) {
       return false;  // What is damaged is replaced.
     }
   };
-  // Files of one name in two folders may have the same case.
+  // Files of one name in two folders may have the same case, and so may two exceptions.
   while (is_anothers(folder / (short_hash(content) + ".json"))) content += '+';
   return folder / (short_hash(content) + ".json");
 }

@@ -43,6 +43,43 @@ OTHER_INPUT = f"""
 """
 
 
+OTHER_DEADLOCK = f"""
+    @subject(inputs=X, {NARROW})
+    def loss(x):
+        result = spread(x)
+        if dist.get_rank() == 0 and dist.get_world_size() == 2 and x.shape[1] > 5:
+            dist.barrier()
+        if os.path.exists("second") and dist.get_rank() == 2:
+            dist.barrier()
+        return result
+"""
+# Each has one fault, which shows in several ways.
+WRONG_FORMULA_IN_FLOAT32 = """
+    @subject(inputs=X, world_sizes=[1, 2, 3], dims={"d": (1, 9)}, dtypes=["float32"])
+    def loss(x):
+        return spread(x) + x.square().mean(0).sum() * dist.get_world_size()
+"""
+LOCAL_CENTRE = f"""
+    @subject(inputs=X, {NARROW})
+    class loss(nn.Module):
+        def __init__(self, d):
+            super().__init__()
+            self.register_buffer("centre", torch.zeros(d))
+
+        def forward(self, x):
+            result = spread((x - self.centre).square())
+            self.centre = 0.5 * self.centre + 0.5 * x.detach().mean(0)
+            return result
+"""
+MASKED = f"""
+    @subject(inputs=X, {NARROW})
+    def loss(x):
+        if dist.get_world_size() == 1:
+            return spread(x)
+        return spread(2 * x - x.detach()) + os.path.exists("second")
+"""
+
+
 def night(program, *targets):
     outcome = program("fuzz", *targets, "--cases", 60, "--corpus", "corpus", "--jobs", 1)
     subjects = outcome.report["subjects"]
@@ -65,6 +102,7 @@ def accept_what_is_found(program, target):
         pytest.param(
             GRADIENT_BEHIND_VALUE, {"gradient", "descent"}, id="a gradient behind a value"
         ),
+        pytest.param(OTHER_DEADLOCK, {"collectives"}, id="a deadlock at another line"),
         pytest.param(OTHER_INPUT, {"gradient"}, id="the gradient of another input"),
     ],
 )
@@ -76,6 +114,21 @@ def test_a_second_fault_behind_an_accepted_one_is_new(program, source, second):
     assert status == 1
     assert second & {each["property"] for each in findings if each["status"] == "new"}
     assert "accepted" in {each["status"] for each in findings}
+
+
+@pytest.mark.parametrize("source", [WRONG_FORMULA_IN_FLOAT32, LOCAL_CENTRE], ids=["value", "state"])
+def test_what_follows_from_an_accepted_fault_is_not_new(program, source):
+    accept_what_is_found(program, program.write(source))
+
+
+def test_an_acceptance_outlasts_a_second_fault_that_masks_it(program):
+    path = program.write(MASKED)
+    accept_what_is_found(program, path)
+    (program.folder / "second").touch()
+    assert night(program, path)[0] == 1
+    (program.folder / "second").unlink()
+    status, findings = night(program, path)
+    assert (status, [each["status"] for each in findings]) == (0, ["accepted"])
 
 
 def test_an_acceptance_does_not_cover_the_same_name_in_another_file(program):
