@@ -116,6 +116,13 @@ Json reproduction_of(const Failure& failure, Trial& trial) {
 
                    {"expected", writer.tensor(mismatch->expected->value, Dtype::float64)},
                    {"tolerance", trial.tolerance().of(*mismatch->expected)}};
+  // Mending a subject that is its own reference may change that too, so the script runs it.
+  if (trial.plan.is_own_reference()) {
+    Case one_rank = trial.test_case;
+    for (Step& step : one_rank.steps) step.rows = {total_rows(step.rows)};
+    for (auto& [name, values] : one_rank.inputs) values.layout = Layout::contiguous;
+    json["one_rank"] = Writer().run(trial.plan, one_rank, trial.batch, trial.reference().run());
+  }
   return json;
 }
 

@@ -32,7 +32,6 @@ import torch
 {excerpt}
 
 SUBJECT = {subject}
-WORLD_SIZE = {world_size}
 
 
 def named_terms(result):
@@ -50,8 +49,8 @@ def summed(tensor):
 
 
 def summed_terms(result):
-    """By name. Ranks need not all return the same ones."""
-    each = [None] * WORLD_SIZE
+    # Ranks need not all return the same ones.
+    each = [None] * torch.distributed.get_world_size()
     own = {{name: float(term.detach()) for name, term in named_terms(result).items()}}
     torch.distributed.all_gather_object(each, own)
     names = sorted(set().union(*each))
@@ -62,27 +61,50 @@ def gradient_of(leaf):
     return (torch.zeros_like(leaf) if leaf.grad is None else leaf.grad).double()
 
 
-def reproduce(rank, store):
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(WORLD_SIZE))
+{functions}
+
+
+def play(rank, world_size, function, folder):
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(world_size))
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    torch.distributed.init_process_group(
-        "gloo", f"file://{{store}}", datetime.timedelta(seconds=20), WORLD_SIZE, rank
-    )
-{body}
+    store, patience = f"file://{{folder}}/{{function.__name__}}", datetime.timedelta(seconds=20)
+    torch.distributed.init_process_group("gloo", store, patience, world_size, rank)
+    function(rank, world_size, folder)
     torch.distributed.barrier()
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        torch.multiprocessing.start_processes(
-            reproduce, (folder + "/store",), WORLD_SIZE, start_method="fork"
-        )
+        for function, world_size in [{runs}]:
+            torch.multiprocessing.start_processes(
+                play, (world_size, function, folder), world_size, start_method="fork"
+            )
 """
 
 
 def write(implementation: Implementation, reproduction: str) -> str:
     """Raises NoSource if the subject or the failure cannot be written out."""
-    return _Script(implementation, json.loads(reproduction)).text()
+    whole = json.loads(reproduction)
+    wrong = whole.get("wrong", {"kind": "", "step": len(whole["steps"])})
+    excerpt = Excerpt(Path(os.fsdecode(implementation.declared.place.file)))
+    subject = excerpt.expression_for(implementation.callable)
+    runs = {"reproduce": whole}
+    if "one_rank" in whole:
+        runs = {"on_one_rank": whole["one_rank"] | {"saves": True}, **runs}
+    functions = [
+        f"def {name}(rank, world_size, folder):\n"
+        + textwrap.indent(_Body(implementation, run, wrong, excerpt).text(), "    ")
+        for name, run in runs.items()
+    ]
+    problem = f"{wrong['kind']} {wrong.get('name', '')}".strip()
+    title = f"{implementation.declared.name}: {problem or 'it does not complete'}"
+    return _FRAME.format(
+        title=ascii(title)[1:-1].replace("coding", "coding "),
+        excerpt=excerpt.text(),
+        subject=subject,
+        functions="\n\n\n".join(functions),
+        runs=", ".join(f"({name}, {len(run['case']['rows'])})" for name, run in runs.items()),
+    )
 
 
 def _reduced(tensor: str, rule: _Json) -> str:
@@ -114,18 +136,21 @@ def _laid_out(name: str, parts: list[_Json]) -> str:
     return f"{name}.new_empty_strided({name}.shape, {strides}).copy_({name})"
 
 
-class _Script:
-    def __init__(self, implementation: Implementation, reproduction: _Json) -> None:
+class _Body:
+    """The lines that run one case on one rank, up to the step that is wrong."""
+
+    def __init__(
+        self, implementation: Implementation, reproduction: _Json, wrong: _Json, excerpt: Excerpt
+    ) -> None:
         self._implementation = implementation
         self._reproduction = reproduction
         self._case = reproduction["case"]
-        self._wrong = reproduction.get("wrong", {"kind": "", "step": len(reproduction["steps"])})
-        self._excerpt = Excerpt(Path(os.fsdecode(implementation.declared.place.file)))
+        self._wrong = wrong
+        self._excerpt = excerpt
         self._lines: list[str] = []
         self._values = self._plain_values()
 
     def text(self) -> str:
-        subject = self._excerpt.expression_for(self._implementation.callable)
         self._build_models()
         self._build_subject()
         steps = self._reproduction["steps"][: self._wrong["step"] + 1]
@@ -133,15 +158,7 @@ class _Script:
             if index > 0:
                 self._descend(steps[index - 1]["rules"])
             self._run(step, is_wrong=index == self._wrong["step"])
-        problem = f"{self._wrong['kind']} {self._wrong.get('name', '')}".strip()
-        title = f"{self._implementation.declared.name}: {problem or 'it does not complete'}"
-        return _FRAME.format(
-            title=ascii(title)[1:-1].replace("coding", "coding "),
-            excerpt=self._excerpt.text(),
-            subject=subject,
-            world_size=len(self._case["rows"]),
-            body=textwrap.indent("\n".join(self._lines), "    "),
-        )
+        return "\n".join(self._lines)
 
     def _plain_values(self) -> dict[str, str]:
         values = {**self._case["dims"], **self._case.get("options", {})}
@@ -150,7 +167,7 @@ class _Script:
                 values[name] = each.objects.get(values[name], values[name])
         values.update(self._implementation.variant)
         rows = self._case["rows"]
-        facts = {"rank": "rank", "world_size": "WORLD_SIZE", "device": 'torch.device("cpu")'}
+        facts = {"rank": "rank", "world_size": "world_size", "device": 'torch.device("cpu")'}
         facts |= {"rows": f"{rows}[rank]", "shards": f"[{rows}[rank]]"}
         facts["dtype"] = f"torch.{self._case['dtype']}"
         return facts | {name: self._excerpt.expression_for(each) for name, each in values.items()}
@@ -206,8 +223,10 @@ class _Script:
     def _descend(self, rules: _Json) -> None:
         # A gradient that DDP has averaged is the same on all ranks, so their sum is W times it.
         def divisor(rule: _Json | None) -> float | None:
-            copies = 1 if rule and rule["reduce"] == "sum" else len(self._case["rows"])
-            return rule and copies * rule["divisor"]
+            if rule is None:
+                return None
+            copies = 1 if rule["reduce"] == "sum" else len(self._case["rows"])
+            return copies * float(rule["divisor"])
 
         usual = divisor(rules["parameter"])
         others = {
@@ -278,7 +297,7 @@ class _Script:
         step = self._reproduction["steps"][0]
         units = [name for name, each in step["inputs"].items() if each["unit"]]
         self._lines += [
-            "tensors = {**leaves, **dict(own.named_parameters()), **dict(modules.named_parameters())}",
+            "tensors = leaves | dict([*own.named_parameters(), *modules.named_parameters()])",
             "buffers = [(each, each.clone()) for each in [*own.buffers(), *modules.buffers()]]",
             "def loss_now():",
             "    for buffer, at_start in buffers:",
@@ -310,20 +329,24 @@ class _Script:
         if kind == "parameter":
             self._descend(step["rules"])
         got, rule = self._got(kind, name, step["rules"])
-        self._lines += [
-            "",
-            "# What a single device gives on the whole batch.",
-            f"expected = {_literal(self._wrong['expected'])}",
-            f"got = {got}",
-        ]
-        if "rows" in rule:
-            self._lines.append(f"expected = expected.split({rule['rows']})[rank]")
+        self._lines.append(f"got = {got}")
         if kind == "gradient" and step["inputs"].get(name, {}).get("unit"):
             self._lines += [
                 "# The rows are normalised, so only the part of a gradient across its row counts.",
                 f"row = leaves[{name!r}].detach().double()",
                 "got -= row * (got * row).sum(-1, True) / row.square().sum(-1, True)",
             ]
+        if "saves" in self._reproduction:
+            self._lines.append('torch.save(got, folder + "/expected")')
+            return
+        is_saved = "one_rank" in self._reproduction
+        expected = 'torch.load(folder + "/expected")'
+        self._lines += [
+            "# What a single device gives on the whole batch.",
+            f"expected = {expected if is_saved else _literal(self._wrong['expected'])}",
+        ]
+        if "rows" in rule:
+            self._lines.append(f"expected = expected.split({rule['rows']})[rank]")
         rounding = self._wrong["tolerance"]
         check = f"torch.testing.assert_close(got, expected, rtol=0, atol={rounding:.3g})"
         rank = self._wrong["rank"]

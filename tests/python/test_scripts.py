@@ -14,6 +14,10 @@ SUBJECTS = """
         labels = torch.arange(len(logits))
         return sum(nn.functional.cross_entropy(each, labels) for each in (logits, logits.T)) / 2
 
+    @subject(inputs=X)
+    def local_sum(x):
+        return x.square().mean() if os.path.exists("mended") else x.square().sum()
+
     @subject(inputs={"x": rows("d"), "model": rankcheck.module(lambda d: nn.Linear(d, 2))})
     class Running(nn.Module):
         def __init__(self):
@@ -37,8 +41,8 @@ def test_scripts_fail_for_as_long_as_the_fault_is_there(program):
         command = [sys.executable, script]
         return subprocess.run(command, cwd=program.folder, env=environment, capture_output=True)
 
-    for name in ("clip", "Running"):
-        assert b"Tensor-likes are not close" in run(name).stderr
+    for name in ("clip", "Running", "local_sum"):
+        assert b" are not close" in run(name).stderr
     (program.folder / "mended").touch()
-    for name in ("clip", "Running"):
+    for name in ("clip", "Running", "local_sum"):
         assert run(name).returncode == 0
