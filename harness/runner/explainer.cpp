@@ -18,7 +18,8 @@
 namespace rankcheck {
 namespace {
 
-// Hangs, each of which costs a time-out; and runs after which real ranks must be started anew.
+// Hangs, each of which costs a time-out; and runs after which real ranks or CUDA must be started
+// anew.
 constexpr int kMostCostlyRunsWhileShrinking = 6;
 
 std::string cause_or_unknown(const Failure& failure) {
@@ -37,6 +38,8 @@ Explainer::Explainer(const Plan& plan, Pool& pool, const Job& failing, const Fai
   finding_.original = failing.test_case;
   finding_.cause = cause_or_unknown(failure);
   finding_.message = describe(failure);
+  if (plan.subject.factory.write_script)
+    finding_.no_script_because = "the run ended before it was written";
   adopt(failing.test_case, failure);
 }
 
@@ -78,7 +81,7 @@ void Explainer::adopt(const Case& test_case, const Failure& failure) {
 bool Explainer::fails_alike(const Reply& reply) const {
   const std::optional<Failure>& failure = reply.outcome.failure;
   return failure && failure->same_fault_as(failure_) &&
-         (!keeps_origin_ || origin_of(*failure) == finding_.origin);
+         (!keeps_origin_ || has_same_origin(*failure, failure_));
 }
 
 Reply Explainer::run(Job job, std::optional<Seconds> timeout) {
@@ -188,7 +191,8 @@ Case Explainer::shrunk(Effort effort) {
     const bool hung = reply.outcome.failure && reply.outcome.failure->is<Hung>();
     const bool lost_a_rank =
         !on_simulator_ && plan_.real_world != nullptr && !plan_.real_world->is_fit();
-    if (hung || lost_a_rank) ++costly_runs;
+    const bool lost_a_gpu = plan_.on_gpu && reply.retires;
+    if (hung || lost_a_rank || lost_a_gpu) ++costly_runs;
     if (!fails_alike(reply)) return false;
     adopt(proposal, reply.outcome.failure.value_or(failure_));
     return true;
@@ -241,18 +245,20 @@ void Explainer::suggest_declarations() {
 void Explainer::present() {
   if (failure_.is_exception() && finding_.only_on_backend.empty()) suggest_declarations();
   const bool has_scripts = static_cast<bool>(plan_.subject.factory.write_script);
-  if (has_scripts) finding_.no_script_because = "the case did not fail when it was run again";
-  if (!can_repeat_ || (is_about_the_run(failure_) && !has_scripts)) return;
+  if (is_about_the_run(failure_) && !has_scripts) return;
   const Reply reply =
-      run({.kind = is_about_the_run(failure_) ? Job::Kind::script : Job::Kind::present,
-           .test_case = finding_.smallest,
-           .question = question_,
-           .cause = finding_.cause});
+      !can_repeat_
+          ? Reply()
+          : run({.kind = is_about_the_run(failure_) ? Job::Kind::script : Job::Kind::present,
+                 .test_case = finding_.smallest,
+                 .question = question_,
+                 .cause = finding_.cause});
   finding_.exhibit = reply.exhibit;
   finding_.pair_map = reply.pair_map;
   finding_.script = reply.script;
-  if (!reply.script.empty() || !reply.no_script_because.empty()) {
-    finding_.no_script_because = reply.no_script_because;
+  finding_.no_script_because = reply.no_script_because;
+  if (has_scripts && reply.script.empty() && reply.no_script_because.empty()) {
+    finding_.no_script_because = "the case did not fail when it was run again";
   }
 }
 

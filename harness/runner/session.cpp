@@ -52,7 +52,7 @@ std::optional<Failure> Session::record(const Job& job, const Reply& reply) {
 }
 
 Finding& Session::explain(const Job& job, const Failure& failure, bool shrink) {
-  kills_workers_ = kills_workers_ || failure.is_death();
+  kills_workers_ = kills_workers_ || failure.is_death() || failure.loses_device();
   Finding& finding = ledger_.result.findings.emplace_back();
   ledger_.unless_stopped(
       [&] { Explainer(plan_, pool_, job, failure, finding).explain(shrink, progress_); });
