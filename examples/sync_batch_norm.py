@@ -8,7 +8,7 @@ from torch import nn
 import rankcheck
 
 
-# It does not claim empty ranks: in float16 an empty rank sends float16 where the others send float32.
+# It does not claim empty ranks: in float16, an empty one sends float16 and the others float32.
 # In eval mode without running statistics it uses each rank's own batch, and that needs two rows.
 @rankcheck.subject("syncbn", uneven=True, groups=True, min_rows=2)
 def sync_batch_norm(channels, eps, momentum, affine, track_running_stats, group):

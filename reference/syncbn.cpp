@@ -61,7 +61,10 @@ class BatchNorm final : public Instance {
     if (batch.reading == kEachRanksOwnBatch && !batch.training) {
       const std::vector<std::int64_t> rows(batch.shards.begin(), batch.shards.end());
       std::vector<at::Tensor> pieces = x.split_with_sizes(rows);
-      std::ranges::transform(pieces, pieces.begin(), normalised);
+      for (at::Tensor& piece : pieces) {
+        TORCH_CHECK(piece.numel() != piece.size(1), "a rank's own batch has one value a channel");
+        piece = normalised(piece);
+      }
       return as_terms(at::cat(pieces));
     }
     const at::Tensor output = normalised(x);
