@@ -24,8 +24,8 @@ std::vector<fs::path> files_that_may_run(const std::string& target) {
 fs::path corpus_of(const fs::path& path, const CaseFile& file) {
   const fs::path folder = fs::absolute(path).lexically_normal().parent_path();
   const fs::path above = folder.parent_path();
-  if (folder != subject_folder(above, file.subject)) return {};
   if (above.filename() == "findings") return above.parent_path();
+  if (folder != subject_folder(above, file.subject)) return {};
   // With `--out .`, what lies above is the user's project.
   return lies_inside(fs::current_path(), above) ? folder : above;
 }
