@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include <array>
+#include "harness/base/text.h"
 #include "harness/calls/backend.h"
 #include "harness/calls/group.h"
 #include "harness/calls/rank_context.h"
@@ -133,11 +135,13 @@ Change world_for_subgroup(Call call, const CallHistory& /*history*/) {
       call.operation == Operation::scatter) {
     return std::nullopt;
   }
+  using enum Operation;
   const bool scatters =
-      call.operation >= Operation::reduce_scatter && call.operation <= Operation::all_to_all_single;
-  const bool gathers = call.operation >= Operation::all_gather &&
-                       call.operation <= Operation::all_to_all_single &&
-                       !is_reduction(call.operation);
+      has_item(std::array{reduce_scatter, reduce_scatter_tensor, all_to_all, all_to_all_single},
+               call.operation);
+  const bool gathers =
+      has_item(std::array{all_gather, all_gather_into_tensor, all_to_all, all_to_all_single},
+               call.operation);
   for (int rank = members; rank < context.world_size; ++rank) {
     if (scatters) call.inputs.push_back(at::zeros_like(call.inputs.front()));
     if (gathers) call.outputs.push_back(at::zeros_like(call.outputs.front()));
