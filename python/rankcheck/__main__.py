@@ -17,8 +17,8 @@ _MISUSE = 4
 def main() -> NoReturn:
     # This process only imports and forks, and collecting would take a fifth of that time.
     gc.disable()
-    # Otherwise a target that calls torch.cuda.is_available() as it is imported starts CUDA here, and
-    # no forked worker can use it.
+    # Otherwise a target that calls torch.cuda.is_available() as it is imported starts CUDA here,
+    # and no forked worker can use it.
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     try:
         native = _engine.load()

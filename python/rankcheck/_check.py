@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from rankcheck import _engine
-from rankcheck._declaration import Declared, declared
+from rankcheck._declaration import Declared, Misdeclared, declarations, declared
 from rankcheck._errors import UsageError
 from rankcheck._results import Result
 
@@ -19,6 +19,9 @@ def check(subject: Callable[..., Any], /, *, name: str | None = None, **flags: o
     ``name`` chooses among the subject's variants or stacked declarations.
     """
     own = {each.name: each for each in declared if each.callable is subject}
+    for each in declarations:
+        if isinstance(each, Misdeclared) and each.callable is subject and not own:
+            raise UsageError(each.problem)
     if not own:
         raise UsageError(f"{subject!r:.80} is no subject; declare it with @rankcheck.subject(...)")
     if name not in own and (name is not None or len(own) > 1):

@@ -71,7 +71,7 @@ def install(backend: str) -> None:
 
 
 def import_for_ddp() -> None:
-    """What DDP imports on first use, which takes seconds. Here that is paid once, before any fork."""
+    """DDP imports this on first use, which takes seconds. Here that is paid once, before forks."""
     importlib.import_module("torch._dynamo")
 
 
