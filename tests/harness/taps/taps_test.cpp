@@ -1,0 +1,92 @@
+#include <ATen/ATen.h>
+#include <gmock/gmock.h>
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+#include "harness/taps/noise.h"
+#include "harness/taps/op_traits.h"
+#include "harness/taps/watch.h"
+#include "harness/taps/widen.h"
+
+namespace rankcheck {
+namespace {
+
+at::Tensor under(const std::unique_ptr<Tap>& tap, const std::function<at::Tensor()>& compute) {
+  const TapScope scope(tap.get());
+  return compute();
+}
+
+TEST(NoiseTap, MovesAResultByAFewRoundoffsAndRepeatsFromItsSeed) {
+  const at::Tensor x = at::linspace(0.1, 2, 50, at::kDouble);
+  OpSummary ops;
+  const auto noisy = [&](std::uint64_t seed) {
+    return under(make_noise_tap({.dtype = Dtype::float32, .seed = seed}, 0, ops),
+                 [&] { return x.exp(); });
+  };
+  const auto error = (noisy(1) / x.exp() - 1).abs().max().item<double>();
+  EXPECT_GT(error, 0x1p-25);
+  EXPECT_LT(error, 0x1p-20);
+  EXPECT_TRUE(noisy(1).equal(noisy(1)));
+  EXPECT_FALSE(noisy(1).equal(noisy(2)));
+  EXPECT_TRUE(x.equal(at::linspace(0.1, 2, 50, at::kDouble)));
+  EXPECT_FALSE(ops.has_kinks);
+}
+
+TEST(NoiseTap, LeavesMasksAndZerosAloneAndSeesKinks) {
+  const at::Tensor x = at::tensor({-0.3, 0.7}, at::kDouble);
+  OpSummary ops;
+  const auto tap = make_noise_tap({.dtype = Dtype::bfloat16}, 0, ops);
+  EXPECT_TRUE(
+      under(tap, [] { return at::eye(3, at::kDouble) * 2; }).equal(at::eye(3, at::kDouble) * 2));
+  EXPECT_EQ(under(tap, [&] { return x.relu(); })[0].item<double>(), 0);
+  EXPECT_TRUE(ops.has_kinks);
+}
+
+TEST(WatchTap, SeesTheDtypesThatOpsComputeIn) {
+  const at::Tensor x = at::ones({2}, at::kDouble);
+  OpSummary ops;
+  under(make_watch_tap(ops), [&] { return x.to(at::kHalf) * 2.0; });
+  EXPECT_THAT(ops.dtypes, testing::ElementsAre(Dtype::float64, Dtype::float16));
+}
+
+TEST(WideningTap, UndoesANarrowingCast) {
+  const at::Tensor x = at::tensor({1 + 1e-9}, at::kDouble);
+  EXPECT_TRUE(under(make_widening_tap(nullptr), [&] { return x.to(at::kHalf) * 2; }).equal(x * 2));
+}
+
+TEST(OpTraits, EveryKindOfBatchNormWritesItsRunningStatistics) {
+  for (const char* name :
+       {"aten::native_batch_norm", "aten::cudnn_batch_norm", "aten::miopen_batch_norm",
+        "aten::batch_norm_gather_stats_with_counts"}) {
+    const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow(name, "");
+    const OpTraits& traits = traits_of(op);
+    EXPECT_FALSE(traits.writes.front()) << name;
+    for (const char* statistic : {"running_mean", "running_var"}) {
+      EXPECT_TRUE(traits.writes.at(op.schema().argumentIndexWithName(statistic).value_or(-1)))
+          << name;
+    }
+  }
+}
+
+TEST(OpTraits, CudnnsBatchNormRoundsAsTheNativeOneDoes) {
+  const auto magnitudes = [](const char* name, const std::vector<c10::IValue>& arguments) {
+    const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow(name, "");
+    return traits_of(op).magnitudes(op, arguments, {});
+  };
+  const at::Tensor x = at::randn({4, 3});
+  const at::Tensor dy = at::randn({4, 3});
+  const at::Tensor weight = at::randn({3});
+  const at::Tensor mean = x.mean(0);
+  const at::Tensor invstd = x.var({0}, false).rsqrt();
+  const auto native = magnitudes("aten::native_batch_norm_backward",
+                                 {dy, x, weight, {}, {}, mean, invstd, true, 1e-5});
+  const auto cudnn = magnitudes("aten::cudnn_batch_norm_backward",
+                                {x, dy, weight, {}, {}, mean, invstd, 1e-5, {}});
+  EXPECT_TRUE(std::ranges::equal(native, cudnn, &at::Tensor::equal));
+}
+
+}  // namespace
+
+}  // namespace rankcheck
