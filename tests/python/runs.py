@@ -55,3 +55,9 @@ def script_verdict(program, finding):
     if process.exitcode == 0:
         return "passes"
     return "shows the fault" if "are not close" in output.read_text() else output.read_text()
+
+
+def caught_and_shrunk(table):
+    """For each fault in what bench/planted_faults.py prints for one seed."""
+    rows = [line.split(" | ") for line in table.splitlines() if line.startswith("| `")]
+    return [(row[3], row[-1]) == ("1", "1 |") for row in rows]

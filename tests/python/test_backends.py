@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+from runs import caught_and_shrunk
 
 REAL = ["mpi", "gloo"]
 NEEDS_NCCL = pytest.mark.skip(
@@ -33,6 +34,7 @@ def test_every_collective_conforms(program, backend):
     suite = program.root / "tests/python/subjects/conformance.py"
     outcome = program("check", suite, "--cases", 25, "--strict", "--backend", backend)
     assert (outcome.status, outcome.report["backend"]) == (0, backend)
+    assert list(outcome.faults().values()) == ["pass"] * 14
     assert all(
         each["coverage"]["world_sizes"] == [1, 2, 3, 4, 7] for each in outcome.report["subjects"]
     )
@@ -41,12 +43,14 @@ def test_every_collective_conforms(program, backend):
 def test_the_simulator_warns_of_exactly_what_gloo_rejects(program):
     arguments = ["check", program.root / "tests/python/subjects/portability.py", "--cases", 1]
     simulated = program(*arguments)
-    assert simulated.status == 0
+    assert list(simulated.faults().values()) == ["pass"] * 14
     warned = {
         each["name"]
         for each in simulated.report["subjects"]
         if any("Gloo" in text for text in each["warnings"])
     }
+    assert "makes[call=int16_all_reduce]" in warned
+    assert "makes[call=plain_send]" not in warned
     real = program(*arguments, "--backend", "gloo")
     assert {name for name, fault in real.faults().items() if fault != "pass"} == warned
     assert all(real.finding(name)["only_on_backend"] == "gloo" for name in warned)
@@ -54,19 +58,17 @@ def test_the_simulator_warns_of_exactly_what_gloo_rejects(program):
 
 @pytest.mark.parametrize("backend", REAL)
 def test_the_built_ins_pass(program, backend):
-    assert program("check", "--backend", backend, "--cases", 15).status == 0
+    outcome = program("check", "--backend", backend, "--cases", 15)
+    assert (outcome.status, list(outcome.faults().values())) == (0, ["pass"] * 16)
 
 
 @pytest.mark.parametrize("backend", REAL)
 def test_planted_faults_keep_their_causes(program, backend):
     faults = [f"faulty/{name}" for name in ONE_FAULT_OF_EACH_CAUSE]
     script = [sys.executable, program.root / "bench/planted_faults.py", "--seeds", "1"]
-    assert (
-        subprocess.run(
-            [*script, "--only", *faults, "--", "--backend", backend, "--cases", "25"]
-        ).returncode
-        == 0
-    )
+    command = [*script, "--only", *faults, "--", "--backend", backend, "--cases", "25"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    assert (done.returncode, caught_and_shrunk(done.stdout)) == (0, [True] * len(faults))
 
 
 def test_open_clips_answers_are_the_same_on_gloo(program):
@@ -90,7 +92,7 @@ def test_open_clips_answers_are_the_same_on_gloo(program):
 )
 def test_pytorchs_own_gather_is_wrong_on_gloo_alone(program):
     source = "subject('gather', name='nn')(gather)"
-    assert program.check(source).status == 0
+    assert program.check(source).faults() == {"nn": "pass"}
     finding = program.check(source, "--backend", "gloo").finding("nn")
     assert (finding["cause"], finding["only_on_backend"]) == ("layout", "gloo")
     assert (len(finding["case"]["rows"]), finding["case"]["upstream_layout"]) == (1, "transposed")

@@ -1,10 +1,12 @@
 import subprocess
 import sys
 
+from runs import caught_and_shrunk
+
 
 def test_every_correct_built_in_passes_without_a_warning(program):
     outcome = program("check", "--strict")
-    assert outcome.status == 0
+    assert (outcome.status, list(outcome.faults().values())) == (0, ["pass"] * 16)
     families = {name.split("/")[0] for name in outcome.faults()}
     assert families == {"gather", "clip", "siglip", "simclr", "infonce", "gradcache", "syncbn"}
     assert all(not each["coverage"]["not_tried"] for each in outcome.report["subjects"])
@@ -12,11 +14,15 @@ def test_every_correct_built_in_passes_without_a_warning(program):
 
 def test_every_planted_fault_is_caught_with_its_cause_and_smallest_case(program):
     script = program.root / "bench/planted_faults.py"
-    assert subprocess.run([sys.executable, script, "--seeds", "1"]).returncode == 0
+    done = subprocess.run(
+        [sys.executable, script, "--seeds", "1"], stdout=subprocess.PIPE, text=True
+    )
+    assert (done.returncode, caught_and_shrunk(done.stdout)) == (0, [True] * 61)
 
 
 def test_the_built_ins_pass_under_autocast(program):
-    assert program("check", "--autocast", "bf16", "--cases", 40).status == 0
+    outcome = program("check", "--autocast", "bf16", "--cases", 40)
+    assert (outcome.status, list(outcome.faults().values())) == (0, ["pass"] * 16)
 
 
 def test_probing_reports_what_is_not_claimed_without_failing(program):

@@ -35,7 +35,8 @@ def test_shrink_saves_a_smaller_case_and_leaves_the_file(program):
     )
     assert json.loads(path.read_text()) == BY_HAND
     assert program("replay", finding["case_file"]).finding(FAULT)["cause"] == "cut"
-    assert program("replay", finding["case_file"], "--target", "clip/local").status == 0
+    elsewhere = program("replay", finding["case_file"], "--target", "clip/local")
+    assert elsewhere.faults() == {"clip/local": "pass"}
 
 
 def test_a_case_beyond_the_default_ranges_shrinks_too(program):

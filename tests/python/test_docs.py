@@ -53,7 +53,7 @@ def test_snippets_work(program, page):
             subprocess.run([sys.executable, "-c", block], cwd=program.folder, check=True)
         elif language == "json":
             (program.folder / "case.json").write_text(block)
-            assert program("replay", "case.json").status == 0
+            assert list(program("replay", "case.json").faults().values()) == ["pass"]
         else:  # The examples are compiled.
             assert [line for line in block.splitlines() if line not in examples] == []
 

@@ -69,7 +69,8 @@ def test_gradcache_on_minilm_equals_the_full_batch(program):
         hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "config.json")
     except OSError as error:
         pytest.skip(f"the model cannot be downloaded here: {error}")
-    outcome = program("check", program.root / "examples/gradcache_minilm.py", "--cases", 2)
+    example = program.root / "examples/gradcache_minilm.py"
+    outcome = program("check", example, "--cases", 2, "--world-sizes", 2)
     assert outcome.faults() == {"gradcache_step": "pass"}
 
 

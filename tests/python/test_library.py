@@ -111,4 +111,4 @@ def test_an_outside_project_works_with_the_installed_package(program):
     program.path = f"{example}/installed/bin/rankcheck"
     outcome = program("check", f"{example}/libmy_losses.so", "--cases", 20)
     assert outcome.faults() == {"first_try": "gradient cut", "mended": "pass"}
-    assert program.check("subject(inputs=X)(spread)", cases=5).status == 0
+    assert program.check("subject(inputs=X)(spread)", cases=5).faults() == {"spread": "pass"}

@@ -20,7 +20,8 @@ def test_a_built_in_has_no_survivor_and_its_ids_are_stable(program):
     assert not all(each["killed_by_fixed_test"] for each in killed)
     again = program("mutate", GATHER, "--jobs", 1, "--only", "*all_reduce#*", seed=2)
     assert ids(again[GATHER]["mutants"]) == {each for each in ids(killed) if "all_reduce#" in each}
-    assert program("replay", *outcome[GATHER]["killers"]).status == 0
+    assert program("replay", *outcome[GATHER]["killers"]).faults() == {GATHER: "pass"}
+    assert any("gather.cpp" in each["place"]["file"] for each in killed if each["place"])
 
 
 def test_weak_checking_leaves_survivors_and_says_what_kills_them(program):
@@ -36,8 +37,11 @@ def test_weak_checking_leaves_survivors_and_says_what_kills_them(program):
         for each in survivors:
             assert each["advice"].startswith(advice)
         flags = survivors[0]["advice"].removeprefix("killed with ").split()
-        assert program("mutate", GATHER, "--only", survivors[0]["id"], *flags).status == 0
-    assert program("mutate", GATHER, *only, "--world-sizes", 1, "--min-score", 0).status == 0
+        again = program("mutate", GATHER, "--only", survivors[0]["id"], *flags)
+        assert ids(again.mutants(GATHER, "killed")) == {survivors[0]["id"]}
+    lenient = program("mutate", GATHER, *only, "--world-sizes", 1, "--min-score", 0)
+    assert (lenient.status, lenient.faults()) == (0, {GATHER: "pass"})
+    assert lenient.mutants(GATHER, "survived")
 
 
 def test_mutants_that_were_not_tried_do_not_pass_the_gate(program):

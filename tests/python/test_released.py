@@ -1,6 +1,7 @@
 """Whatever worked with a release still works. record_release.py has made the data."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -177,3 +178,10 @@ def test_a_stored_report_opens_whole_and_turns_into_every_format(project, inputs
     files = read_json(project, "stryker.json")["files"].values()
     mutants = [each for subject in stored["subjects"] for each in subject.get("mutants", [])]
     assert sum(len(each["mutants"]) for each in files) == len(mutants)
+
+
+@pytest.mark.skipif("RANKCHECK_EXAMPLE" not in os.environ, reason="ci/test builds the example")
+def test_the_cpp_example_still_builds_and_gets_its_verdicts(program):
+    library = program.root / "build/default/lib/libreleased_example.so"
+    outcome = program("check", library, "--cases", 20)
+    assert outcome.faults() == {"first_try": "gradient cut", "mended": "pass"}
