@@ -55,7 +55,7 @@ void CaseSubjects::require_trusted(const fs::path& path, const CaseFile& file) c
 
 std::vector<Declared> CaseSubjects::named_by(const fs::path& path, const CaseFile& file) {
   if (file.subject.empty()) throw UsageError("it names no subject; say which to run with --target");
-  const std::vector<Declared> built_ins = targets_.built_ins_named(file.subject);
+  std::vector<Declared> built_ins = targets_.built_ins_named(file.subject);
   if (file.target.empty()) {
     if (!built_ins.empty()) return built_ins;
     throw UsageError(
