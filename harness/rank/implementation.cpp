@@ -21,14 +21,15 @@ Implementation::Hosting::~Hosting() {
 Implementation::Implementation(const Role& role, Rank& rank, RankRecord& record)
     : role_(role), rank_(rank), hosting_(role.factory.host ? role.factory.host(rank) : nullptr) {
   // Equal everywhere while things are built, and then different on each rank, as in training.
-  seed(role.test_case.seed);
+  seed(role.test_case.seed, role.factory.stateful || role.plan.signature().has_modules());
   build_models();
   instance_ = role.factory.build(rank_);
   load_state(record);
   seed(Random(role.test_case.seed)
            .at(RankContext::current().rank)
            .at(role.options.other_random_state)
-           .next());
+           .next(),
+       true);
 }
 
 void Implementation::build_models() {
@@ -43,10 +44,12 @@ void Implementation::build_models() {
   }
 }
 
-void Implementation::seed(std::uint64_t value) const {
+// Seeding a host is slow, and building a plain function runs none of the user's code there.
+void Implementation::seed(std::uint64_t value, bool host_too) const {
   const auto low_bits = static_cast<std::uint32_t>(value);
   seed_generators(rank_.device, low_bits);
-  if (RankHost* host = RankContext::current().host) host->seed(low_bits);
+  if (RankHost* host = RankContext::current().host; host != nullptr && host_too)
+    host->seed(low_bits);
 }
 
 State Implementation::state() const {

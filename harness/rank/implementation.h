@@ -36,7 +36,7 @@ class Implementation {
   };
 
   void build_models();
-  void seed(std::uint64_t value) const;
+  void seed(std::uint64_t value, bool host_too) const;
   [[nodiscard]] State state() const;
   void load_state(RankRecord& record) const;
 

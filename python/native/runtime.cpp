@@ -19,7 +19,8 @@ py::object borrowed(const Rank& rank) {
 
 class PythonInstance final : public Instance {
  public:
-  explicit PythonInstance(Handle instance) : instance_(std::move(instance)) {}
+  explicit PythonInstance(Handle instance)
+      : instance_(std::move(instance)), has_state_(instance_->attr("has_state").cast<bool>()) {}
 
   NamedTensors step(const Rank& rank) override {
     return with_python(
@@ -27,6 +28,7 @@ class PythonInstance final : public Instance {
   }
 
   State state() override {
+    if (!has_state_) return {};
     return with_python([&] {
       State own;
       std::tie(own.parameters, own.buffers, own.synced_parameters) =
@@ -43,6 +45,7 @@ class PythonInstance final : public Instance {
 
  private:
   Handle instance_;
+  bool has_state_;
 };
 
 int fork_worker() {

@@ -79,7 +79,7 @@ py::object interface_of(const Plan& plan) {
   std::ranges::transform(plan.signature().inputs, std::back_inserter(inputs), &Input::name);
   return py::module_::import("rankcheck._binding")
       .attr("Interface")(inputs, keys_of(plan.declared.dims), keys_of(plan.declared.options),
-                         plan.signature().layer_arguments);
+                         plan.signature().layer_arguments, plan.signature().has_modules());
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ class Interface:
     dims: list[str]
     options: list[str]
     layer_arguments: list[str]
+    has_modules: bool
 
 
 class Parameters:

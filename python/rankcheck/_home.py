@@ -18,7 +18,7 @@ class Home:
     def enter(self) -> None:
         """Only for a process that runs subjects: the others' paths are relative to the command."""
         global _entered
-        if self == _entered:
+        if self is _entered:
             return
         _entered = self
         os.chdir(self.folder)

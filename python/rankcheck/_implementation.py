@@ -92,7 +92,9 @@ class Implementation:
             self.declared.home.enter()
         arguments = self.plain_arguments(rank)
         in_ddp = not self.is_reference
-        models = _models.build_models(self.declared.inputs, rank, arguments, in_ddp=in_ddp)
+        models = {}
+        if self.interface.has_modules:
+            models = _models.build_models(self.declared.inputs, rank, arguments, in_ddp=in_ddp)
         call = self.callable
         if self.interface.layer_arguments:
             arguments["group"] = (
@@ -132,6 +134,7 @@ class Instance:
             for name, model in models.items()
             if name in declared_inputs
         }
+        self.has_state = bool(self._models) or isinstance(call, torch.nn.Module)
 
     def step(self, rank: Rank) -> NamedTensors:
         implementation = self._implementation
@@ -179,6 +182,8 @@ def subject_and_reference(
 
 
 def _terms_of(result: object) -> NamedTensors:
+    if isinstance(result, torch.Tensor):
+        return [("", result)]
     if isinstance(result, Mapping):
         terms = [(str(name), term) for name, term in result.items()]
     elif isinstance(result, tuple | list):

@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import os
-import random
-from typing import Any
 
-import numpy as np
 import torch
 
+from rankcheck._random_state import NumpyRandomState, PythonRandomState
 from rankcheck._torch_hooks import RankGroups
-
-
-@functools.cache
-def _twister_of(_rank: int) -> np.random.MT19937:
-    """Kept from run to run, since one takes longer to make than most ops."""
-    return np.random.MT19937(0)
 
 
 class RankState:
@@ -26,32 +17,25 @@ class RankState:
         if on_gpu:
             # Until then `checkpoint` saves no GPU's random state, and seeds wait in a queue.
             torch.cuda.init()
-        self._rank, self._local_rank = str(rank), str(node[0])
+        self._rank, self._local_rank = b"%d" % rank, b"%d" % node[0]
         self._groups = RankGroups(world_size)
-        self._twister: Any = _twister_of(rank)
-        self._python_state: Any = None
-        self._numpy_state: Any = None
-        os.environ["WORLD_SIZE"] = str(world_size)
-        os.environ["LOCAL_WORLD_SIZE"] = str(node[1])
+        self._python = PythonRandomState()
+        self._numpy = NumpyRandomState(rank)
+        os.environb[b"WORLD_SIZE"] = b"%d" % world_size
+        os.environb[b"LOCAL_WORLD_SIZE"] = b"%d" % node[1]
         self.resume()
 
     def seed(self, value: int) -> None:
-        random.seed(value)
-        np.random.seed(value)
+        self._python.seed(value)
+        self._numpy.seed(value)
 
     def pause(self) -> None:
-        self._python_state = random.getstate()
-        self._twister = np.random.get_bit_generator()
-        # A twister keeps its own state, but not the second Gaussian of a pair.
-        state = np.random.get_state(legacy=False)
-        self._numpy_state = state if state["has_gauss"] else None
+        self._python.save()
+        self._numpy.save()
 
     def resume(self) -> None:
-        os.environ["RANK"] = self._rank
-        os.environ["LOCAL_RANK"] = self._local_rank
+        os.environb[b"RANK"] = self._rank
+        os.environb[b"LOCAL_RANK"] = self._local_rank
         self._groups.become_current()
-        np.random.set_bit_generator(self._twister)
-        if self._python_state is not None:
-            random.setstate(self._python_state)
-        if self._numpy_state is not None:
-            np.random.set_state(self._numpy_state)
+        self._python.restore()
+        self._numpy.restore()
