@@ -99,9 +99,10 @@ class Mutation {
     const std::vector<int> killers = killers_by_success();
     std::vector<std::size_t> hard;
     hard.reserve(killers.size());
-    for (const int killer : killers)
+    for (const int killer : killers) {
       hard.push_back(std::ranges::find(outcomes_, killer, &MutantOutcome::killer) -
                      outcomes_.begin());
+    }
     std::vector<std::vector<int>> known;
     known.reserve(outcomes_.size());
     for (const MutantOutcome& outcome : outcomes_) known.push_back({outcome.killer});

@@ -146,7 +146,7 @@ void Session::search_generated(const std::function<bool(const Case&)>& wanted, b
     finding.seconds_to_find = found_after.count();
     if (run_only) return;
   }
-  cut_short_ = cut_short_ || consumed < cases;
+  cut_short_ |= consumed < cases;
 }
 
 void Session::search(const std::function<bool(const Case&)>& wanted) {
