@@ -49,7 +49,7 @@ class NumpyRandomState:
 
     def __init__(self, rank: int) -> None:
         self._own: Any = _twister_of(rank)
-        self._generator = self._own  # The rank may install another.
+        self._generator: Any = self._own  # The rank may install another.
         self._state: Any = None
         self._seed = 0
         self._first_word: int | None = None  # Until the rank draws.
