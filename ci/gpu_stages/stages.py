@@ -122,6 +122,17 @@ def built_ins(suite: Suite) -> list[Step]:
     ]
 
 
+def _batch_norm_kernels(suite: Suite) -> Step:
+    def action(place: Workplace) -> str:
+        script = [sys.executable, Path(__file__).resolve().parent / "batch_norm_kernels.py"]
+        flags = ["--rehearse"] if suite.is_rehearsal else []
+        if place.run([*script, *flags], {"PYTHONPATH": str(ROOT / "python")}):
+            raise Failed(place.last_line())
+        return place.last_line()
+
+    return Step("kernels", action)
+
+
 def sync_batch_norm(suite: Suite) -> list[Step]:
     """PyTorch's nn.SyncBatchNorm passes. A rehearsal checks a substitute, written in Python."""
     target, name, remark = str(ROOT / "examples/sync_batch_norm.py"), "pytorch", ""
@@ -130,7 +141,7 @@ def sync_batch_norm(suite: Suite) -> list[Step]:
         remark = "; nn.SyncBatchNorm refuses CPU tensors, and was NOT run"
     # Apart, so that a fault in half precision does not hide the verdict on the others.
     precisions = {"full": "--dtypes=fp64,fp32", "half": "--dtypes=fp16,bf16"}
-    return [
+    checks = [
         suite.step(
             f"{name}-{precision}",
             venue,
@@ -140,6 +151,7 @@ def sync_batch_norm(suite: Suite) -> list[Step]:
         for venue in suite.venues
         for precision, dtypes in precisions.items()
     ]
+    return [_batch_norm_kernels(suite), *checks]
 
 
 def planted_faults(suite: Suite) -> list[Step]:
