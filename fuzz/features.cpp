@@ -40,6 +40,7 @@ void add_traits(const Case& test_case, Collector& features) {
   features.add(true, "dtype", number(test_case.dtype), number(test_case.mixed_precision));
   features.add(true, "shards", number(is_uneven(test_case)), number(has_empty_rank(test_case)),
                number(test_case.groups() > 1));
+  if (test_case.nodes() > 1) features.add(true, "nodes", number(test_case.ranks_per_node() > 1));
   features.add(true, "steps", test_case.steps.size());
   features.add(true, "upstream", number(test_case.upstream_layout));
   features.add(false, "rows", magnitude(most_rows(test_case)));

@@ -59,6 +59,7 @@ void take_dtype(Case& test_case, const Material& from) {
 void take_shards(Case& test_case, const Material& from) {
   test_case.steps = from.donor.steps;
   test_case.group_size = from.donor.group_size;
+  test_case.node_size = from.donor.node_size;
 }
 
 void take_dim(Case& test_case, const Material& from) {

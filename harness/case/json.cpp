@@ -119,6 +119,7 @@ Json case_to_json(const Case& test_case) {
   if (test_case.mixed_precision) json["mixed_precision"] = true;
   if (test_case.autocast) json["autocast"] = name_of(*test_case.autocast);
   if (test_case.group_size > 0) json["group_size"] = test_case.group_size;
+  if (test_case.nodes() > 1) json["node_size"] = test_case.ranks_per_node();
   for (const auto& [name, value] : test_case.options) json["options"][name] = option_to_json(value);
   for (const auto& [name, values] : test_case.inputs) json["inputs"][name] = values_to_json(values);
   if (test_case.upstream_layout != Layout::contiguous) {
@@ -138,7 +139,7 @@ Case case_from_json(const Json& json) {
   }
   root.allow_only({"format", "rows", "row_ids", "eval", "later_steps", "dims", "dtype",
                    "mixed_precision", "autocast", "group_size", "options", "inputs",
-                   "upstream_layout", "seed", "schedule"});
+                   "upstream_layout", "seed", "schedule", "node_size"});
   Case test_case;
   read_step(root, test_case);
   if (const auto later = root.find("later_steps")) {
@@ -158,6 +159,11 @@ Case case_from_json(const Json& json) {
     if (test_case.world_size() % test_case.group_size != 0) {
       size->reject("a divisor of the number of ranks");
     }
+  }
+  if (const auto size = root.find("node_size")) {
+    const auto ranks = static_cast<int>(size->whole(1, test_case.world_size()));
+    if (test_case.world_size() % ranks != 0) size->reject("a divisor of the number of ranks");
+    if (ranks < test_case.world_size()) test_case.node_size = ranks;
   }
   if (const auto layout = root.find("upstream_layout")) {
     test_case.upstream_layout = parse_layout(layout->text());

@@ -91,11 +91,7 @@ using RankMessage = std::variant<Post, Await, RankReport, Ack>;
 
 RANKCHECK_MESSAGE(Batch::StepInputs, inputs, upstream)
 RANKCHECK_MESSAGE(Batch, steps, parameters, buffers)
-RANKCHECK_MESSAGE(RunOptions, forward_only, watch, widen, other_random_state, only_rank)
-RANKCHECK_MESSAGE(StepRecord, terms, output, gradients, exposed, buffers, parameters,
-                  changed_inputs, draws)
-RANKCHECK_MESSAGE(RankRecord, steps, synced_parameters, private_state)
-RANKCHECK_MESSAGE(OpSummary, dtypes, has_kinks)
+
 RANKCHECK_MESSAGE(RankReport, record, ops, failure, misuse, calls, waits_in_backward)
 RANKCHECK_MESSAGE(GroupSpec, name, members)
 RANKCHECK_MESSAGE(CallOutline::Buffer, shape, strides, type)

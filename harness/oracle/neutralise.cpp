@@ -109,6 +109,8 @@ void add_structure_neutralisers(std::vector<Neutraliser>& all) {
                    for (Step& step : each.steps) step.eval = false;
                  }});
   all.push_back({Trait::groups, "without subgroups", [](Case& each, int) { each.group_size = 0; }});
+  all.push_back({Trait::nodes, "when all ranks are on one node",
+                 [](Case& each, int) { each.node_size = 0; }});
   all.push_back({Trait::empty, "when no rank is empty", [](Case& each, int) {
                    if (!has_empty_rank(each)) return;
                    for (Step& step : each.steps) {

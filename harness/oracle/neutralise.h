@@ -19,6 +19,7 @@ enum class Trait : std::uint8_t {
   layout,
   steps,
   groups,
+  nodes,
   empty,
   uneven,
 };

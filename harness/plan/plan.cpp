@@ -121,6 +121,7 @@ Plan resolve(const Subject& subject, const Ranges& ranges) {
   plan.declared = make_space(signature, declaration, stateful, {});
   plan.space = make_space(signature, declaration, stateful, ranges);
   plan.declared.autocast = ranges.autocast;
+  plan.declared.has_nodes = plan.space.has_nodes = static_cast<bool>(subject.factory.host);
   check_scales(plan);
   return plan;
 }

@@ -3,12 +3,20 @@
 #include <cstdint>
 #include <string>
 
+#include "harness/case/likeness.h"
 #include "harness/plan/space.h"
 #include "rankcheck/declaration.h"
 
 namespace rankcheck {
 
 class RealWorld;
+
+// How far the process-wide state of ranks is kept apart. Each costs more than the one before.
+enum class Isolation : std::uint8_t {
+  threads,         // All ranks, and the reference, share the worker's.
+  kept_processes,  // A process for each rank of each world, and for the reference.
+  new_processes,   // The same, but forked anew for each run.
+};
 
 // A subject with its family looked up and its declaration checked.
 struct Plan {
@@ -23,6 +31,8 @@ struct Plan {
 
   RealWorld* real_world = nullptr;  // Where the subject runs, if not on the simulator.
   bool on_gpu = false;
+  Isolation isolation = Isolation::threads;
+  Likeness like;
   // An accepted fault makes the loss wrong, so the reference's gradient is not what to expect.
   bool has_known_wrong_value = false;
 

@@ -27,6 +27,7 @@ struct Space {
   bool strided = true;
   int max_steps = 1;
   bool fixed_rows = false;
+  bool has_nodes = false;  // The subject is told of them, by LOCAL_RANK.
   // What the user chose is sampled evenly. Default ranges are wide, and sampled mostly small.
   bool rows_chosen = false;
   std::set<std::string> dims_chosen;

@@ -10,6 +10,7 @@ std::string Failure::shown_cause() const {
           [](const Raised&) { return "exception"; }, [](const Refused&) { return "exception"; },
           [](const Crashed&) { return "crash"; }, [](const LostRank&) { return "crash"; },
           [](const Hung&) { return "hang"; }, [](const NeverJoined&) { return "deadlock"; },
+          [](const MayHang&) { return "deadlock"; },
           [](const CallsDiffer& calls) {
             return calls.difference == CallsDiffer::In::steps ? "deadlock" : "mismatch";
           },

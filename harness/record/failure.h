@@ -37,6 +37,14 @@ struct Refused {
   std::string error;
 };
 
+// The backend that the simulator stands for might never complete a call.
+struct MayHang {
+  int rank = 0;
+  std::string backend;
+  CallSummary call;
+  std::string reason;
+};
+
 struct Crashed {
   int rank = 0;
   int signal = 0;  // 0 if it ended itself, with `status`.
@@ -110,9 +118,9 @@ struct RunsDiffer {
   bool in_completing = false;
 };
 
-using Evidence =
-    std::variant<NeverJoined, Raised, Refused, Crashed, LostRank, Hung, CallsDiffer, BuffersDiffer,
-                 ChangedBeforeWait, Mismatch, WrongSlope, WrongPairs, InputOverwritten, RunsDiffer>;
+using Evidence = std::variant<NeverJoined, Raised, Refused, Crashed, LostRank, Hung, CallsDiffer,
+                              BuffersDiffer, ChangedBeforeWait, MayHang, Mismatch, WrongSlope,
+                              WrongPairs, InputOverwritten, RunsDiffer>;
 
 // The two properties that need nothing but the subject's own run.
 inline const std::string kCompletes = "completes";

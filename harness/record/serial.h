@@ -5,6 +5,7 @@
 #include "harness/base/serial.h"
 #include "harness/case/json.h"
 #include "harness/record/failure.h"
+#include "harness/record/run.h"
 #include "rankcheck/array.h"
 
 namespace rankcheck {
@@ -35,6 +36,15 @@ inline void from_json(const Json& json, Array& array) {
 RANKCHECK_MESSAGE(SourcePlace, file, line, column, end_line, end_column)
 RANKCHECK_MESSAGE(CallOrigin, place, called_from, in_backward, by_training_loop)
 RANKCHECK_MESSAGE(CallWarning, problem, operation, origin)
+
+RANKCHECK_MESSAGE(Noise, dtype, amplitude, seed)
+// All but its pointers, which harness/cluster/protocol.h sends by their contents.
+RANKCHECK_MESSAGE(RunOptions, forward_only, watch, widen, other_random_state, eager, only_rank,
+                  noise, in_case_dtype, reading)
+RANKCHECK_MESSAGE(StepRecord, terms, output, gradients, exposed, buffers, parameters,
+                  changed_inputs, draws)
+RANKCHECK_MESSAGE(RankRecord, steps, synced_parameters, private_state)
+RANKCHECK_MESSAGE(OpSummary, dtypes, has_kinks)
 
 // Out of line, since its many alternatives are slow to compile.
 void to_json(Json& json, const Failure& failure);

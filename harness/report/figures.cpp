@@ -81,6 +81,7 @@ std::string describe(const Case& test_case) {
   std::vector<std::string> parts{counted(test_case.world_size(), "rank"),
                                  fmt::format("{}", fmt::join(steps, " then "))};
   if (test_case.group_size > 0) parts.push_back(fmt::format("groups of {}", test_case.group_size));
+  if (test_case.nodes() > 1) parts.push_back(counted(test_case.nodes(), "node"));
   add_dims(test_case, parts);
   for (const auto& [name, value] : test_case.options) parts.push_back(name + " " + name_of(value));
   parts.push_back(name_of(test_case.dtype) +

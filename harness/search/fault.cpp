@@ -30,6 +30,7 @@ std::vector<std::int64_t> levels_of(const Case& test_case) {
                                    is_uneven(test_case),
                                    has_empty_rank(test_case),
                                    test_case.group_size > 0,
+                                   test_case.nodes() > 1,
                                    std::ranges::any_of(test_case.steps, &Step::eval),
                                    test_case.dtype != Dtype::float64,
                                    is_half(test_case.dtype),
@@ -109,6 +110,7 @@ std::string origin_of(const Failure& failure) {
     return (own == nullptr ? "" : own->code + ": ") + without_particulars(raised->message);
   }
   if (const auto* refused = failure.as<Refused>()) return name_of(refused->call.operation);
+  if (const auto* hang = failure.as<MayHang>()) return hang->reason;
   if (const auto* buffers = failure.as<BuffersDiffer>()) return name_of(buffers->operation);
   if (const auto* change = failure.as<ChangedBeforeWait>()) return name_of(change->call.operation);
   std::set<std::string> stuck;

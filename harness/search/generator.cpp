@@ -193,6 +193,15 @@ void draw_inputs(const Space& space, Case& test_case) {
   }
 }
 
+int draw_node_size(int ranks) {
+  if (ranks == 1 || !percent(25)) return 0;
+  std::vector<int> divisors;
+  for (int size = 2; size < ranks; ++size) {
+    if (ranks % size == 0) divisors.push_back(size);
+  }
+  return divisors.empty() || percent(15) ? 1 : any_of(divisors);
+}
+
 Case draw_case(const Space& space) {
   constexpr std::int64_t kLargestSeed = 0xffffffff;
   Case test_case;
@@ -206,6 +215,7 @@ Case draw_case(const Space& space) {
   draw_inputs(space, test_case);
   test_case.seed = from_range(0, kLargestSeed);
   test_case.schedule = percent(30) ? 0 : from_range(1, kLargestSeed);
+  if (space.has_nodes) test_case.node_size = draw_node_size(test_case.world_size());
   return test_case;
 }
 

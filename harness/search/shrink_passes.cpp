@@ -114,6 +114,12 @@ Cases drop_ranks(const Space& space, const Case& test_case) {
     Case& fewer = all.emplace_back(test_case);
     while (fewer.world_size() > size) remove_rank(fewer, fewer.world_size() - 1);
   }
+  // Two nodes of two ranks are the smallest world in which no two of a rank's numbers are equal.
+  if (constexpr int kTwoPairs = 4; test_case.nodes() > 1 && test_case.world_size() > kTwoPairs) {
+    Case& pairs = all.emplace_back(test_case);
+    while (pairs.world_size() > kTwoPairs) remove_rank(pairs, pairs.world_size() - 1);
+    pairs.node_size = 2;
+  }
   for (int rank = 0;
        test_case.world_size() > 1 && rank < std::min(test_case.world_size(), kTriedOneByOne);
        ++rank) {
@@ -215,6 +221,7 @@ Cases simplify_settings(const Space& space, const Case& test_case) {
   for (const Dtype dtype : space.dtypes) set_dtype(next(), dtype);
   next().mixed_precision = false;
   next().autocast.reset();
+  for (int size = 0; size < test_case.node_size; ++size) next().node_size = size;
   for (int size = 0; size < test_case.group_size; ++size) next().group_size = size;
   for (std::size_t step = 0; step < test_case.steps.size(); ++step) next().steps[step].eval = false;
   for (const Layout layout : {Layout::contiguous, Layout::transposed}) {

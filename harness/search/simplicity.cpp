@@ -60,9 +60,9 @@ auto costs_of(const Space& space, const Case& test_case) {
   }
   return std::tuple(test_case.world_size(), test_case.steps.size(), axes, total_rows(shards),
                     has_empty_rank(test_case), is_uneven(test_case), shards, dims,
-                    test_case.group_size, evals, options, test_case.dtype,
-                    test_case.mixed_precision, test_case.autocast, layouts, test_case.schedule,
-                    values);
+                    test_case.group_size, test_case.node_size > 0, test_case.node_size, evals,
+                    options, test_case.dtype, test_case.mixed_precision, test_case.autocast,
+                    layouts, test_case.schedule, values);
 }
 
 }  // namespace

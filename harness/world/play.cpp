@@ -49,6 +49,10 @@ RankReport play_rank(const Role& role, const RankAction& action) {
       role.options.instrument == nullptr ? nullptr : role.options.instrument->attach();
   context.instrument = instrument.get();
   context.replays_draws = role.replays_draws;
+  if (const int size = role.test_case.ranks_per_node();
+      size < context.world_size && !role.defines_output) {
+    context.node = {.rank = context.rank % size, .size = size};
+  }
   try {
     TrainingLoop loop(role, tap.get(), report.record);
     action(loop);

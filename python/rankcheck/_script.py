@@ -65,7 +65,9 @@ def gradient_of(leaf):
 
 
 def play(rank, world_size, function, folder):
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(world_size))
+    node_size = min(world_size, {node_size})
+    os.environ.update(RANK=str(rank), WORLD_SIZE=str(world_size))
+    os.environ.update(LOCAL_RANK=str(rank % node_size), LOCAL_WORLD_SIZE=str(node_size))
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     store, patience = f"file://{{folder}}/{{function.__name__}}", datetime.timedelta(seconds=20)
     torch.distributed.init_process_group("gloo", store, patience, world_size, rank)
@@ -102,6 +104,7 @@ def write(implementation: Implementation, reproduction: str) -> str:
         title=ascii(title)[1:-1].replace("coding", "coding "),
         excerpt=excerpt.text(),
         subject=subject,
+        node_size=whole["case"].get("node_size", len(whole["case"]["rows"])),
         functions="\n\n\n".join(functions),
         runs=", ".join(f"({name}, {len(run['case']['rows'])})" for name, run in runs.items()),
     )

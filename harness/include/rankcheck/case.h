@@ -62,11 +62,18 @@ struct Case {
   int group_size = 0;  // 0 when the group is the whole world.
   std::uint32_t seed = 0;
   std::uint32_t schedule = 0;  // Draws the order in which ranks run; 0 is rank order.
+  int node_size = 0;           // 0 when all ranks are on one node. See ranks_per_node().
 
   [[nodiscard]] const std::vector<int>& rows() const { return steps.front().rows; }
   [[nodiscard]] int world_size() const { return static_cast<int>(rows().size()); }
   [[nodiscard]] int ranks_per_group() const { return group_size > 0 ? group_size : world_size(); }
   [[nodiscard]] int groups() const { return world_size() / ranks_per_group(); }
+  // Nodes are equal. Where an edit has left a size that cannot be, each rank is a node.
+  [[nodiscard]] int ranks_per_node() const {
+    if (node_size == 0) return world_size();
+    return node_size < world_size() && world_size() % node_size == 0 ? node_size : 1;
+  }
+  [[nodiscard]] int nodes() const { return world_size() / ranks_per_node(); }
   [[nodiscard]] Dtype parameter_dtype() const { return mixed_precision ? Dtype::float32 : dtype; }
 
   bool operator==(const Case&) const = default;

@@ -28,6 +28,11 @@ struct Sentence {
                        describe(refused.call), refused.error);
   }
 
+  std::string operator()(const MayHang& hang) const {
+    return fmt::format("On rank {}, {} may never complete {}: {}.", hang.rank, hang.backend,
+                       describe(hang.call), hang.reason);
+  }
+
   std::string operator()(const Crashed& crash) const {
     return fmt::format("Rank {} {}.", crash.rank, what_it_does(crash));
   }

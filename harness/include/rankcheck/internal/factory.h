@@ -10,6 +10,7 @@ namespace rankcheck {
 class Instance;
 class Rank;
 class RankHost;
+class Runtime;
 
 // Builds an implementation, once for each rank and case. Users get one from stateless() or
 // stateful(); the members after `stateful` are for the runtime of another language.
@@ -21,6 +22,7 @@ struct Factory {
   std::function<int()> fork;  // Replaces fork(2), for a runtime that must be told of it.
   // Given a reproduction as JSON, returns a script. Throws UsageError with why there is none.
   std::function<std::string(const std::string&)> write_script;
+  std::shared_ptr<Runtime> runtime;
 
   explicit operator bool() const { return static_cast<bool>(build); }
 };
