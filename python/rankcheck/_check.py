@@ -13,7 +13,7 @@ from rankcheck._results import Result
 
 
 def check(subject: Callable[..., Any], /, *, name: str | None = None, **flags: object) -> Result:
-    """Check a declared function or class, in forked workers, and return the result.
+    """Check a declared function or class, in other processes, and return the result.
 
     ``flags`` are those of the command, as in ``cases=50, world_sizes=[2, 3], dims={"d": 8}``.
     ``name`` chooses among the subject's variants or stacked declarations.
@@ -38,10 +38,10 @@ def check_declared(subject: Declared, flags: Mapping[str, object]) -> Result:
         for name, value in flags.items()
         if value is not None and value is not False
     }
-    result: Result | None = _engine.load().check(subject, os.fsencode(target), texts)
-    if result is None:
-        raise KeyboardInterrupt
-    return result
+    _engine.load()  # Before anything else imports PyTorch, since it explains a wrong one.
+    from rankcheck._caller import check_cleanly
+
+    return check_cleanly(subject, os.fsencode(target), texts)
 
 
 def _as_text(value: object) -> str:

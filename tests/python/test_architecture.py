@@ -60,8 +60,8 @@ def test_the_engine_names_no_family():
     assert [str(each) for each in engine if name.search(each.read_text())] == []
 
 
-def test_private_names_of_pytorch_are_used_in_two_files():
+def test_private_names_of_pytorch_are_used_in_three_files():
     private = re.compile(r"\b(torch|dist)(\.\w+)*\._[A-Za-z]")
     files = [*(ROOT / "python").rglob("*.py"), *(ROOT / "python/native").iterdir()]
     users = {each.name for each in files if private.search(each.read_text())}
-    assert users == {"_torch_hooks.py", "_stand_in_private.py"}
+    assert users == {"_torch_hooks.py", "_stand_in_private.py", "_caller_private.py"}
