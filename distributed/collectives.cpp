@@ -70,11 +70,19 @@ at::Tensor pass_round_ring(const Group& group, const at::Tensor& sent, int dista
   const int ranks = group->getSize();
   Tensors outgoing{sent.detach().contiguous()};
   Tensors incoming{sent.new_empty(shape_with_rows(sent, rows))};
-  // Both are posted before either is waited for, or every rank would block in its send.
+  // Both are posted before either is waited for, or every rank would block in its send. NCCL would
+  // still run them one after the other, unless they are one batch.
+  const at::DeviceType device = sent.device().type();
+  const bool batches = group->getBackend(device)->supportsCoalescing();
+  if (batches) group->startCoalescing(device);
   const auto send = group->send(outgoing, (group->getRank() + ranks + distance) % ranks, 0);
   const auto receive = group->recv(incoming, (group->getRank() + ranks - distance) % ranks, 0);
-  send->wait();
-  receive->wait();
+  if (batches) {
+    group->endCoalescing(device)->wait();
+  } else {
+    send->wait();
+    receive->wait();
+  }
   return incoming.front();
 }
 
