@@ -39,6 +39,8 @@ struct Invocation {
   std::string only = "*";
   double min_score = 1;
 
+  bool pdb = false;
+  std::optional<int> rank;  // For the debugger.
   bool unguided = false;
   std::string reason;
   std::optional<bool> fixed_test;

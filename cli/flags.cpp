@@ -100,6 +100,9 @@ void add_run_flags(CLI::App& app, Invocation& invocation) {
                      [&](Text text) { settings.properties = parse_properties(text); });
   app.add_option("--backend", invocation.backend, "What carries the ranks' calls (default sim)")
       ->type_name("sim|mpi|gloo|nccl");
+  app.add_option("--like", settings.like,
+                 "Answer to this backend's name, and hold calls to its rules")
+      ->type_name("nccl|gloo");
   app.add_option("--device", invocation.device, "Where tensors live (default cpu)")
       ->type_name("cpu|cuda");
   app.add_flag("--share-gpus", invocation.share_gpus, "Let several NCCL ranks use one GPU");
@@ -165,6 +168,14 @@ void give_flag(CLI::Option& option, const std::vector<std::string>& values) {
 void add_file_flags(CLI::App& app, Invocation& invocation) {
   app.add_option("--target", invocation.target, "Default: the subject that the file names");
   add_run_flags(app, invocation);
+}
+
+void add_replay_flags(CLI::App& app, Invocation& invocation) {
+  app.add_flag("--pdb", invocation.pdb, "Stop in Python's debugger where the case goes wrong");
+  app.add_option("--rank", invocation.rank, "Stop on this rank alone")
+      ->transform(kDecimal)
+      ->check(CLI::NonNegativeNumber.description(""));
+  add_file_flags(app, invocation);
 }
 
 void add_mutate_flags(CLI::App& app, Invocation& invocation) {

@@ -9,7 +9,8 @@ namespace rankcheck {
 
 void add_report_flags(CLI::App& app, Invocation& invocation);
 void add_run_flags(CLI::App& app, Invocation& invocation);   // With the reports'.
-void add_file_flags(CLI::App& app, Invocation& invocation);  // These three include the run's.
+void add_file_flags(CLI::App& app, Invocation& invocation);  // These four include the run's.
+void add_replay_flags(CLI::App& app, Invocation& invocation);
 void add_mutate_flags(CLI::App& app, Invocation& invocation);
 void add_fuzz_flags(CLI::App& app, Invocation& invocation);
 void add_accept_flags(CLI::App& app, Invocation& invocation);

@@ -39,7 +39,8 @@ struct Command {
 
 const Flags kRanges{"world-sizes", "rows", "dims", "dtypes"};
 const Flags kSearch{"seed", "cases", "time", "autocast", "jobs", "shard", "exit-first"};
-const Flags kJudging{"properties", "timeout", "audit", "show-output", "device", "strict", "out"};
+const Flags kJudging{"properties", "timeout", "audit",  "show-output",
+                     "device",     "like",    "strict", "out"};
 const Flags kBackend{"backend", "share-gpus"};
 const Flags kReports{"json", "junit", "html", "github"};
 
@@ -64,9 +65,9 @@ const std::vector<Command>& commands() {
        "Run saved cases again",
        "FILE",
        ".rankcheck/my_loss",
-       add_file_flags,
+       add_replay_flags,
        run_replay,
-       {kJudging, kBackend, kReports, {"target"}}},
+       {kJudging, kBackend, kReports, {"target", "pdb", "rank"}}},
       {"shrink",
        "Shrink a failing case",
        "FILE",

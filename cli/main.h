@@ -23,7 +23,7 @@ struct PythonRuntime {
   // Imports a file or a module. Throws UsageError.
   std::function<std::vector<Declared>(const std::string& target)> load;
   std::function<int()> fork;
-  std::function<void(const std::string& backend)> prepare_rank;
+  std::function<void()> prepare_rank;
 };
 
 // `check`, for a program that goes on. The flags are by their long names, with "true" for a switch.

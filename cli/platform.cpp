@@ -45,7 +45,9 @@ void check_launch(const RealBackend& backend) {
 }  // namespace
 
 Platform::Platform(const Invocation& invocation)
-    : invocation_(invocation), on_gpu_(invocation.device == "cuda") {
+    : invocation_(invocation),
+      like_(likeness_of(invocation.settings.like)),
+      on_gpu_(invocation.device == "cuda") {
   if (!invocation.device.empty() && invocation.device != "cpu" && !on_gpu_) {
     throw UsageError(
         fmt::format("--device: there is no device '{}'; write cpu or cuda", invocation.device));
@@ -58,6 +60,7 @@ Platform::Platform(const Invocation& invocation)
           fmt::format("--backend {} runs on GPUs only; remove --device cpu", backend.name));
     }
     on_gpu_ = on_gpu_ || backend.needs_gpus;
+    if (like_.why != Likeness::Why::chosen) like_ = {backend.name, Likeness::Why::real};
   }
   gpus_ = on_gpu_ ? count_gpus() : 0;
   if (on_gpu_ && gpus_ == 0) {
@@ -99,7 +102,10 @@ int Platform::choose_size(const std::vector<Plan*>& plans, int stored_size) cons
 }
 
 void Platform::host(const std::vector<Plan*>& plans, int stored_size) {
-  for (Plan* plan : plans) plan->on_gpu = on_gpu_;
+  for (Plan* plan : plans) {
+    plan->on_gpu = on_gpu_;
+    plan->like = like_;
+  }
   if (invocation_.backend == kSimulator || plans.empty()) return;
   size_ = choose_size(plans, stored_size);
   std::vector<Plan> copies;
@@ -121,8 +127,8 @@ void Platform::host(const std::vector<Plan*>& plans, int stored_size) {
 }
 
 std::string Platform::describe() const {
-  const std::string ranks =
-      world_ ? counted(size_, invocation_.backend + " rank") : "the simulator";
+  std::string ranks = world_ ? counted(size_, invocation_.backend + " rank") : "the simulator";
+  if (like_.why == Likeness::Why::chosen) ranks += ", like " + like_.backend;
   return on_gpu_ ? ranks + ", with CUDA" : ranks;
 }
 

@@ -32,6 +32,7 @@ class Platform {
   [[nodiscard]] int choose_size(const std::vector<Plan*>& plans, int stored_size) const;
 
   const Invocation& invocation_;
+  Likeness like_;
   bool on_gpu_ = false;
   int gpus_ = 0;
   int size_ = 0;

@@ -7,7 +7,9 @@
 #include "cli/platform.h"
 #include "cli/reporter.h"
 #include "harness/base/interrupt.h"
+#include "harness/base/text.h"
 #include "harness/plan/completion.h"
+#include "harness/runner/debugging.h"
 #include "harness/runner/session.h"
 #include "harness/store/case_file.h"
 
@@ -71,6 +73,32 @@ void host(std::deque<Assignment>& assignments, Platform& platform) {
   platform.host(plans, largest_world);
 }
 
+void check_debugger_flags(const Invocation& invocation, const Assignment& assignment) {
+  if (invocation.pdb && assignment.plan.runtime() == nullptr) {
+    throw UsageError(
+        fmt::format("--pdb is for Python, and {} is in C++", assignment.plan.subject.name));
+  }
+  for (const StoredCase& stored : assignment.cases) {
+    const int ranks = stored.test_case.world_size();
+    if (invocation.rank.value_or(0) < ranks) continue;
+    throw UsageError(fmt::format("--rank: {} has only {}; write 0 to {}", stored.path.string(),
+                                 counted(ranks, "rank"), ranks - 1));
+  }
+}
+
+// The verdict comes from runs in which nothing stops. Of several cases, this takes the first that
+// fails.
+void debug(const Invocation& invocation, const Assignment& assignment,
+           const std::vector<std::optional<Failure>>& failures) {
+  if (is_interrupted() || !(invocation.pdb || assignment.plan.habits->has_breakpoint)) return;
+  const auto failing = std::ranges::find_if(failures, &std::optional<Failure>::has_value);
+  const bool fails = failing != failures.end();
+  run_in_debugger(assignment.plan,
+                  assignment.cases[fails ? failing - failures.begin() : 0].test_case,
+                  invocation.pdb ? stop_for(fails ? *failing : std::nullopt, invocation.rank)
+                                 : DebugRequest{.rank = invocation.rank});
+}
+
 ExitStatus run_files(const Invocation& invocation, bool shrink) {
   Platform platform(invocation);
   CaseSubjects subjects(invocation);
@@ -88,6 +116,7 @@ ExitStatus run_files(const Invocation& invocation, bool shrink) {
       refusals.push_back(context + error.what());
     }
   }
+  for (const Assignment& assignment : assignments) check_debugger_flags(invocation, assignment);
   host(assignments, platform);
   std::vector<Subject> all;
   all.reserve(assignments.size());
@@ -100,6 +129,7 @@ ExitStatus run_files(const Invocation& invocation, bool shrink) {
                     Reporter::progress_of(assignment.plan.subject.name));
     session.replay(assignment.cases, shrink);
     reporter.add(session.finish());
+    if (!shrink) debug(invocation, assignment, session.replayed_failures());
   }
   return reporter.finish().status();
 }

@@ -1,5 +1,6 @@
-"""PyTorch's own SyncBatchNorm. It trains only on a GPU, but one is enough for any world size:
+"""PyTorch's own SyncBatchNorm. It trains only on a GPU, for which the CPU stands in:
 
+./rankcheck check examples/sync_batch_norm.py
 ./rankcheck check examples/sync_batch_norm.py --device cuda
 """
 

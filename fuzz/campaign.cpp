@@ -10,6 +10,9 @@
 #include "fuzz/round.h"
 #include "harness/base/interrupt.h"
 #include "harness/base/random.h"
+#include "harness/runner/as_gloo.h"
+#include "harness/runner/confirmation.h"
+#include "harness/runner/learning.h"
 #include "harness/runner/ledger.h"
 
 namespace rankcheck {
@@ -70,6 +73,9 @@ class SubjectCampaign {
 
   SubjectResult finish() {
     ledger_.close(/*cut_short=*/!is_over());
+    Settings settings = context_.settings;
+    if (settings.time) settings.time = Seconds(ledger_.result.seconds);
+    also_try_as_gloo(plan_, settings, context_.progress_of(plan_.subject.name), ledger_.result);
     return ledger_.result;
   }
 
@@ -92,9 +98,19 @@ class SubjectCampaign {
     pool_.run_in_order(
         next,
         [&](const Job& job, const Reply& reply) {
-          const Round round = round_in(reply);
+          // Which case it was is not known, so those that follow must show it again.
+          if (reply.problem && plan_.runtime() != nullptr &&
+              reply.isolation != Isolation::new_processes) {
+            isolate_beyond(*plan_.habits, reply.isolation);
+            return true;
+          }
+          Round round = round_in(reply);
           worker_bytes_ = std::max(worker_bytes_, round.worker_bytes);
-          for (const Sample& sample : round.samples) {
+          for (Sample& sample : round.samples) {
+            // The triage confirms a failure, unless it has since learnt to distrust this round.
+            if (!sample.outcome.failure || reply.isolation < plan_.habits->needs.isolation) {
+              confirm(sample, reply.isolation);
+            }
             ++count;
             if (!ends_all()) take(sample, is_search(job));
           }
@@ -130,6 +146,16 @@ class SubjectCampaign {
               std::max(1, (settings.cases - ledger_.result.cases) / settings.jobs));
         },
         ledger_.result.cases);
+  }
+
+  void confirm(Sample& sample, Isolation isolation) {
+    if (plan_.runtime() == nullptr) return;
+    const Job job{.test_case = sample.test_case,
+                  .question = question_for(plan_, context_.settings, false)};
+    Reply reply =
+        confirmed(pool_, job, {.outcome = std::move(sample.outcome), .isolation = isolation});
+    rethrow_problem(reply);
+    sample.outcome = std::move(reply.outcome);
   }
 
   void take(const Sample& sample, bool is_unsaved) {

@@ -10,6 +10,7 @@
 #include "harness/base/text.h"
 #include "harness/oracle/property.h"
 #include "harness/report/verdict.h"
+#include "harness/runner/confirmation.h"
 #include "harness/runner/explainer.h"
 #include "harness/search/fault.h"
 #include "harness/world/real_world.h"
@@ -23,6 +24,11 @@ constexpr std::size_t kMostFindings = 20;
 std::string now_in_utc() {
   return fmt::format("{:%FT%TZ}",
                      std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now()));
+}
+
+// A campaign without the same --like may not see the finding, and must not call it fixed.
+std::string likeness_in_record(const Plan& plan) {
+  return plan.like.why == Likeness::Why::chosen ? "like " + plan.like.backend : "";
 }
 
 // A known fault may hide another, so its 2nd, 4th, 8th hit and so on are looked into.
@@ -58,14 +64,22 @@ std::optional<Triage::Explained> Triage::explain(const Case& test_case, const Na
                                                  bool shrink, const std::optional<Failure>& seen) {
   Job job = job_for(test_case, behind);
   job.may_die = seen && seen->is_death();
-  const Reply reply = pool_.run(job);
-  rethrow_problem(reply);
-  const std::optional<Failure>& failure = reply.outcome.failure ? reply.outcome.failure : seen;
-  if (!failure) return std::nullopt;
-  if (job.may_die && !reply.outcome.failure && !pool_.deaths().has_seen(*seen)) {
-    result_.warnings.insert(pool_.deaths().add({.failure = *seen}));
-    return std::nullopt;
+  // A saved finding was confirmed in new processes, and may hold in others.
+  if (!seen && plan_.runtime() != nullptr && plan_.real_world == nullptr) {
+    job.needs.isolation = Isolation::new_processes;
   }
+  Reply reply = pool_.run(job);
+  if (!reply.outcome.failure && !reply.problem && seen) {
+    if (job.may_die && !pool_.deaths().has_seen(*seen)) {
+      result_.warnings.insert(pool_.deaths().add({.failure = *seen}));
+      return std::nullopt;
+    }
+    reply.outcome.failure = seen;
+  }
+  reply = confirmed(pool_, job, std::move(reply));
+  rethrow_problem(reply);
+  const std::optional<Failure>& failure = reply.outcome.failure;
+  if (!failure) return std::nullopt;
   has_hang_ = has_hang_ || failure->is<Hung>();
   Explained explained{.cases = {test_case}, .behind = behind};
   Explainer explainer(plan_, pool_, job, *failure, explained.finding);
@@ -199,7 +213,10 @@ void Triage::recall(const Refuse& refuse) {
     const bool is_judged = context_.settings.properties.empty() || asked.contains(record.property);
     const bool fits =
         backend.empty() || file.content.test_case.world_size() <= plan_.space.world_sizes.back();
-    if (!is_judged || !fits || (!record.backend.empty() && record.backend != backend)) continue;
+    if (!is_judged || !fits ||
+        (!record.backend.empty() && record.backend != backend &&
+         record.backend != likeness_in_record(plan_)))
+      continue;
     if (recall_one(file)) failing_anew.emplace_back(file.content.test_case, record.behind);
   }
   for (const auto& [test_case, behind] : failing_anew) {
@@ -215,7 +232,8 @@ void Triage::add_new(const Explained& explained, Seconds found_after) {
   FindingRecord record{.property = finding.property,
                        .cause = finding.cause,
                        .signature = finding.signature,
-                       .backend = finding.only_on_backend,
+                       .backend = finding.only_on_backend.empty() ? likeness_in_record(plan_)
+                                                                  : finding.only_on_backend,
                        .first_seen = now_in_utc(),
                        .origin = finding.origin,
                        .behind = explained.behind};
@@ -247,10 +265,9 @@ std::optional<std::size_t> Triage::trace(const Case& test_case, const Failure& f
   });
   if (symptom != symptoms_.end()) {
     const int hits = ++result_.findings[symptom->finding].history->hits;
-    if (is_about_the_run(failure) || !is_due_for_a_look(hits) ||
-        find(*explain(test_case, behind, false, failure))) {
-      return symptom->finding;
-    }
+    if (is_about_the_run(failure) || !is_due_for_a_look(hits)) return symptom->finding;
+    const std::optional<Explained> looked_into = explain(test_case, behind, false, failure);
+    if (!looked_into || find(*looked_into)) return symptom->finding;
   }
   if (result_.findings.size() >= kMostFindings &&
       !std::ranges::all_of(result_.findings, is_accepted)) {

@@ -28,6 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("rankcheck")
     group.addoption("--rankcheck-seed", type=_at_least(0), metavar="N", help="default: a new one")
     group.addoption("--rankcheck-cases", type=_at_least(1), metavar="N", help="for each subject")
+    group.addoption("--rankcheck-like", choices=["nccl", "gloo"], help="the backend to be like")
 
 
 def _at_least(least: int) -> Callable[[str], int]:
@@ -121,6 +122,7 @@ class SubjectTest(pytest.Item):
         flags = {
             "seed": self.config.getoption("rankcheck_seed"),
             "cases": self.config.getoption("rankcheck_cases"),
+            "like": self.config.getoption("rankcheck_like"),
             # xdist's own workers fill the cores.
             "jobs": 1 if hasattr(self.config, "workerinput") else None,
         }

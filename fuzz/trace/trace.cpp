@@ -3,6 +3,7 @@
 #include <string_view>
 #include <utility>
 #include "harness/base/random.h"
+#include "harness/base/serial.h"
 #include "harness/calls/instrument.h"
 #include "harness/calls/rank_context.h"
 #include "harness/sites/site.h"
@@ -56,6 +57,21 @@ class Tracer final : public Instrument {
 
   std::unique_ptr<RankInstrument> attach() override {
     return std::make_unique<RankTracer>(places_, events_);
+  }
+
+  [[nodiscard]] Maker maker() const override {
+    return [](const Packed&) {
+      const auto trace = std::make_shared<Trace>();
+      return std::shared_ptr<Instrument>(trace, trace->instrument());
+    };
+  }
+  [[nodiscard]] Packed settings() const override { return {}; }
+  [[nodiscard]] Packed observations() const override { return pack(std::array{places_, events_}); }
+
+  void add_observations(const Packed& more) override {
+    auto [places, events] = unpack<std::array<Trace::Hashes, 2>>(more);
+    places_.merge(places);
+    events_.merge(events);
   }
 
  private:

@@ -19,7 +19,9 @@ struct Heartbeat {
   std::atomic<bool> connecting = false;   // A real backend is making a group.
   std::atomic<bool> lost_device = false;  // No later run in this process can be trusted.
   std::atomic<int> rank = 0;
-  std::atomic<int> thread = 0;  // The id of the one that plays the rank.
+  // The ids of those that play the rank.
+  std::atomic<int> process = 0;
+  std::atomic<int> thread = 0;
 
   // The size of the work in hand.
   std::atomic<int> rank_steps = 0;  // The steps that ranks have begun in this run, added up.

@@ -52,19 +52,14 @@ std::string CapturedOutput::tail() const {
   return text.substr(0, text.find("\nExtension modules:"));
 }
 
-pid_t start_child(const std::function<void()>& body, int output,
-                  const std::function<int()>& fork_runtime) {
+pid_t start_companion(const std::function<void()>& body, const std::function<int()>& fork_runtime) {
   const pid_t parent = getpid();
   std::fflush(nullptr);
   const pid_t child = checked(fork_runtime ? fork_runtime() : fork(), "fork");
-  setpgid(child, child);
   if (child > 0) return child;
   prepare_to_run_cases();
   if (getppid() != parent) _exit(0);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_DFL);
-  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-  dup2(output, STDERR_FILENO);
-  dup2(output, STDOUT_FILENO);
   // Nothing may unwind into the parent's frames.
   try {
     body();
@@ -73,6 +68,35 @@ pid_t start_child(const std::function<void()>& body, int output,
     _exit(1);
   }
   _exit(0);
+}
+
+int await_companion(pid_t companion) {
+  int status = 0;
+  TEMP_FAILURE_RETRY(waitpid(companion, &status, 0));
+  return status;
+}
+
+void end_like(int status) {
+  if (WIFSIGNALED(status)) {
+    std::signal(WTERMSIG(status), SIG_DFL);
+    std::raise(WTERMSIG(status));
+  }
+  _exit(WEXITSTATUS(status));
+}
+
+pid_t start_child(const std::function<void()>& body, int output,
+                  const std::function<int()>& fork_runtime) {
+  const pid_t child = start_companion(
+      [&] {
+        setpgid(0, 0);
+        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+        dup2(output, STDERR_FILENO);
+        dup2(output, STDOUT_FILENO);
+        body();
+      },
+      fork_runtime);
+  setpgid(child, child);
+  return child;
 }
 
 Exit end_child(pid_t child) {

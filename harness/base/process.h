@@ -42,6 +42,15 @@ class CapturedOutput {
 pid_t start_child(const std::function<void()>& body, int output,
                   const std::function<int()>& fork_runtime = {});
 
+// As start_child, but it keeps this process's input, output and process group.
+pid_t start_companion(const std::function<void()>& body, const std::function<int()>& fork_runtime);
+
+// Waits for it to end, and returns its status as wait gives it.
+int await_companion(pid_t companion);
+
+// Ends this process by the signal, or with the code, that `status` holds.
+[[noreturn]] void end_like(int status);
+
 struct Exit {
   int status = 0;  // As wait gives it.
   std::int64_t peak_bytes = 0;

@@ -1,6 +1,10 @@
 #include "harness/calls/agreement.h"
 
 #include <fmt/format.h>
+
+#include "harness/calls/refusals.h"
+
+#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -84,59 +88,40 @@ std::optional<Evidence> check_transfer(Meeting meeting, const Transfer& transfer
                        .in_strides_alone = fits};
 }
 
-bool same_shapes(const std::vector<at::Tensor>& tensors, const at::Tensor& model) {
-  return std::ranges::all_of(tensors, [&](const auto& t) { return t.sizes() == model.sizes(); });
-}
-
-// Why some backend would refuse the call, or empty.
-std::string_view refusal(const Call& call) {
-  const auto contiguous = [](const at::Tensor& t) { return !t.defined() || t.is_contiguous(); };
-  const auto nccl_takes = [](const at::Tensor& t) {
-    return t.is_contiguous(t.suggest_memory_format());
+std::optional<Evidence> check_refusals(const Call& call, Meeting meeting,
+                                       std::vector<CallWarning>& warnings) {
+  const std::string_view gloo = call.rules.gloo ? refused_by_gloo(call, meeting) : "";
+  const std::string_view nccl = call.rules.nccl ? refused_by_nccl(call) : "";
+  if (gloo.empty() && nccl.empty()) return std::nullopt;
+  if (call.rules.are_binding) {
+    return Refused{.rank = world_rank(call),
+                   .backend = gloo.empty() ? "NCCL" : "Gloo",
+                   .call = summary_of(call),
+                   .error = fmt::format("it does not take {}", gloo.empty() ? nccl : gloo)};
+  }
+  const auto warn = [&](std::string_view who, std::string_view what) {
+    if (!what.empty()) add_warning(warnings, warning_about(call, fmt::format("{} {}", who, what)));
   };
-  if (is_reduction(call.operation) && call.inputs.front().scalar_type() == at::kShort) {
-    return "Gloo and NCCL reject reducing int16";
+  if (gloo == nccl) {
+    warn("Gloo and NCCL reject", gloo);
+  } else {
+    warn("Gloo rejects", gloo);
+    warn("NCCL rejects", nccl);
   }
-  switch (call.operation) {
-    case Operation::all_to_all_single:
-      if (!call.whole_input.is_contiguous()) {
-        return "Gloo and NCCL reject a buffer that is not contiguous";
-      }
-      break;
-    case Operation::send:
-    case Operation::recv:
-      return std::ranges::all_of(call.inputs, contiguous) &&
-                     std::ranges::all_of(call.outputs, contiguous)
-                 ? ""
-                 : "Gloo rejects a buffer that is not contiguous";
-    case Operation::all_gather:
-    case Operation::all_gather_into_tensor:
-    case Operation::gather:
-      if (!same_shapes(call.outputs, call.inputs.front())) {
-        return "Gloo rejects gathering pieces whose shape is not the input's";
-      }
-      break;
-    case Operation::scatter:
-    case Operation::reduce_scatter_tensor:
-      if (!same_shapes(call.inputs, call.outputs.front())) {
-        return "Gloo rejects scattering pieces whose shape is not the output's";
-      }
-      break;
-    case Operation::all_to_all:
-      return same_shapes(call.inputs, call.inputs.front()) &&
-                     same_shapes(call.outputs, call.inputs.front())
-                 ? ""
-                 : "Gloo rejects exchanging pieces of unequal shapes";
-    default:
-      break;
-  }
-  const bool single_input_fits = call.inputs.size() != 1 || nccl_takes(call.inputs.front());
-  return single_input_fits && contiguous(call.whole_input) && contiguous(call.whole_output)
-             ? ""
-             : "NCCL rejects a buffer that is not contiguous";
+  return std::nullopt;
 }
 
 }  // namespace
+
+bool is_pair(const Call& send, const Call& recv) {
+  if (send.operation != Operation::send || recv.operation != Operation::recv ||
+      send.peer != recv.group_rank || send.group->members != recv.group->members) {
+    return false;
+  }
+  if (recv.peer == kAnySource) return send.tag == recv.tag;
+  return recv.peer == send.group_rank &&
+         (send.tag == recv.tag || (send.rules.nccl && recv.rules.nccl));
+}
 
 std::optional<Evidence> compare_calls(const Call& a, const Call& b) {
   using In = CallsDiffer::In;
@@ -167,9 +152,11 @@ std::optional<Evidence> check_meeting(Meeting meeting, std::vector<CallWarning>&
     }
   }
   for (const Call* call : meeting) {
-    if (const std::string_view reason = refusal(*call); !reason.empty()) {
-      add_warning(warnings, warning_about(*call, reason));
-    }
+    if (auto violation = check_refusals(*call, meeting, warnings)) return violation;
+  }
+  if (const Call& last = *meeting.back(); last.tag != meeting.front()->tag) {
+    add_warning(warnings,
+                warning_about(last, "NCCL ignores tags, so this gets a message with another tag"));
   }
   return std::nullopt;
 }

@@ -9,11 +9,14 @@
 #include <optional>
 #include <utility>
 
-#include "harness/calls/group.h"
+#include "harness/calls/backend_name.h"
 #include "harness/calls/rank_context.h"
+#include "harness/calls/run_setup.h"
+#include "harness/calls/work.h"
 #include "harness/tensors/buffers.h"
 #include "harness/tensors/tensors.h"
 #include "rankcheck/errors.h"
+#include "rankcheck/subject.h"
 
 namespace rankcheck {
 namespace {
@@ -21,39 +24,6 @@ namespace {
 using Tensors = std::vector<at::Tensor>;
 using TensorLists = std::vector<Tensors>;
 using WorkPtr = c10::intrusive_ptr<c10d::Work>;
-
-class RequestWork final : public c10d::Work {
- public:
-  void add(std::shared_ptr<Request> request, const Tensors& results) {
-    requests_.push_back(std::move(request));
-    results_.insert(results_.end(), results.begin(), results.end());
-  }
-
-  bool wait(std::chrono::milliseconds /*timeout*/) override {
-    if (in_backward()) ++RankContext::current().waits_in_backward;
-    wait_for_all();
-    return true;
-  }
-
-  bool isCompleted() override { return std::ranges::all_of(requests_, &Request::poll); }
-  bool isSuccess() const override { return true; }
-  int sourceRank() const override { return requests_.at(0)->source(); }
-  Tensors result() override { return results_; }
-
-  // Counts as waiting: DDP only ever asks for the future, and would block on it out of sight.
-  c10::intrusive_ptr<c10::ivalue::Future> getFuture() override {
-    wait_for_all();
-    auto future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
-    future->markCompleted(results_);
-    return future;
-  }
-
- private:
-  void wait_for_all() { std::ranges::for_each(requests_, &Request::wait); }
-
-  std::vector<std::shared_ptr<Request>> requests_;
-  Tensors results_;
-};
 
 CallOrigin current_origin(RankContext& context) {
   if (context.in_training_loop) return {.by_training_loop = true};
@@ -74,18 +44,60 @@ const Element& only(const std::vector<Element>& list) {
   return list.front();
 }
 
-// Between startCoalescing and endCoalescing, the work that collects the thread's calls.
-thread_local c10::intrusive_ptr<RequestWork> coalesced;
+bool has_host_tensor(const Call& call, const RankContext& context) {
+  const bool stands_in = context.host != nullptr && RunSetup::current().needs.stand_in;
+  if (context.in_training_loop || (context.device.is_cpu() && !stands_in)) return false;
+  const auto is_on_host = [&](const at::Tensor& tensor) {
+    return context.device.is_cpu() ? context.host->is_on_host(tensor) : tensor.is_cpu();
+  };
+  return std::ranges::any_of(call.inputs, is_on_host) ||
+         std::ranges::any_of(call.outputs, is_on_host);
+}
+
+// Adds all that follows from who makes the call, and when.
+void place_call(Call& call, RankContext& context) {
+  call.step = context.step;
+  call.origin = current_origin(context);
+  call.rules = rules_for(*call.group);
+  call.batch = context.take_batch();
+  Remarks& remarks = RunSetup::current().remarks;
+  if (call.tag != 0) remarks.depends_on_backend = true;
+  if (has_host_tensor(call, context)) {
+    call.has_host_tensor = !takes_host_tensors(*call.group);
+    // Real NCCL ranks can carry it only for a rank whose tensors they are sent.
+    if (!call.has_host_tensor && !context.device.is_cpu()) remarks.wants_own_process = true;
+  }
+  if (context.in_training_loop) return;
+  ++context.calls;
+  ++context.calls_by_group[call.group->name];
+}
 
 class RoutedBackend final : public c10d::Backend {
  public:
   explicit RoutedBackend(std::shared_ptr<const GroupSpec> group)
       : Backend(0, 1), group_(std::move(group)) {}
 
-  const std::string getBackendName() const override { return kBackendName; }
+  const std::string getBackendName() const override { return backend_name_for_c10d(*group_); }
   void setTimeout(std::chrono::milliseconds /*timeout*/) override {}
-  void startCoalescing() override { coalesced = c10::make_intrusive<RequestWork>(); }
-  WorkPtr endCoalescing() override { return std::exchange(coalesced, {}); }
+
+  // Python's batch_isend_irecv would then return one work, where Gloo's returns one for each call.
+  bool supportsCoalescing() const override { return RankContext::current().host == nullptr; }
+
+  void startCoalescing() override {
+    RankContext& context = RankContext::current();
+    context.coalesced = c10::make_intrusive<RequestWork>();
+    context.begin_batch();
+  }
+
+  WorkPtr endCoalescing() override {
+    RankContext& context = RankContext::current();
+    context.end_batch();
+    return std::exchange(context.coalesced, {});
+  }
+
+  void monitoredBarrier(const c10d::BarrierOptions& /*options*/, bool /*wait_for_all*/) override {
+    post({.operation = Operation::barrier, .is_monitored = true})->wait();
+  }
 
   WorkPtr allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override {
     return post_each(tensors.size(), [&](std::size_t i) {
@@ -281,13 +293,12 @@ class RoutedBackend final : public c10d::Backend {
     call.group = group();
     call.group_rank = current_rank_in(*call.group);
     TORCH_CHECK(call.group_rank >= 0, "rank ", context.rank, " is not a member of this group");
-    call.step = context.step;
-    call.origin = current_origin(context);
-    if (!context.in_training_loop) ++context.calls;
+    TORCH_CHECK(!context.destroyed_groups.contains(group_.get()), "this group has been destroyed");
+    place_call(call, context);
     const std::shared_ptr<Request> request =
         context.instrument != nullptr ? context.instrument->post(std::move(call), context.transport)
                                       : context.transport.post(std::move(call));
-    if (coalesced) coalesced->add(request, results);
+    if (context.coalesced) context.coalesced->add(request, results);
     work.add(request, results);
   }
 
@@ -307,6 +318,7 @@ class RoutedBackend final : public c10d::Backend {
     auto work = c10::make_intrusive<RequestWork>();
     for (std::size_t i = 0; i < count; ++i) {
       Call call = make_call(i);
+      call.coalesced = static_cast<int>(count);
       const Tensors returned = results_of(call);
       submit(std::move(call), returned, *work);
     }

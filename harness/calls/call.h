@@ -17,6 +17,14 @@ inline constexpr int kAnySource = -1;
 struct GroupSpec {
   std::string name;
   std::vector<int> members;  // World ranks. Empty for the world itself, whatever its size.
+  std::string backend;       // The one that it was asked for, if any.
+};
+
+// The real backends that a call is meant to work on.
+struct Rules {
+  bool nccl = true;
+  bool gloo = true;
+  bool are_binding = false;  // What they reject or may hang on is a finding, and no warning.
 };
 
 // One rank's request to a backend. All of c10d::Backend's methods come down to these.
@@ -35,6 +43,11 @@ struct Call {
   std::shared_ptr<const GroupSpec> group;
   int group_rank = 0;
   int id = 0;  // Among the calls of a real rank in one run.
+  Rules rules;
+  int batch = 0;                 // A rank's calls that are issued as one share a number above 0.
+  int coalesced = 1;             // The tensors of the one request that this is part of.
+  bool has_host_tensor = false;  // One that is on the CPU, although there is a GPU.
+  bool is_monitored = false;     // For a barrier.
   int step = 0;
   CallOrigin origin;
 };

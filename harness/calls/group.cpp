@@ -8,10 +8,18 @@
 
 #include "harness/base/text.h"
 #include "harness/calls/backend.h"
+#include "harness/calls/backend_name.h"
 #include "harness/calls/rank_context.h"
+#include "rankcheck/errors.h"
 
 namespace rankcheck {
 namespace {
+
+Identity identity_of_asker() {
+  RankContext& context = RankContext::current();
+  ++context.questions;
+  return context.identity();
+}
 
 class RoutedGroup final : public c10d::ProcessGroup {
  public:
@@ -19,12 +27,24 @@ class RoutedGroup final : public c10d::ProcessGroup {
       : ProcessGroup(c10::make_intrusive<c10d::HashStore>(), 0, 1), spec_(std::move(spec)) {}
 
   int getRank() const override {
-    return RankContext::current().identity() == Identity::actual ? current_rank_in(*spec_) : 0;
+    return identity_of_asker() == Identity::actual ? current_rank_in(*spec_) : 0;
   }
   int getSize() const override {
-    return RankContext::current().identity() == Identity::alone ? 1 : current_size_of(*spec_);
+    return identity_of_asker() == Identity::alone ? 1 : current_size_of(*spec_);
   }
-  const std::string getBackendName() const override { return kBackendName; }
+  // DDP's logger takes a group that is called gloo for a ProcessGroupGloo. Python's own ways to ask
+  // do not come here.
+  const std::string getBackendName() const override {
+    const RankContext* context = RankContext::find();
+    return context != nullptr && context->host != nullptr ? "rankcheck"
+                                                          : backend_name_for_c10d(*spec_);
+  }
+  void setSequenceNumberForGroup() override {}
+  std::uint64_t getSequenceNumberForGroup() override {
+    return RankContext::current().calls_by_group[spec_->name];
+  }
+
+  [[nodiscard]] const GroupSpec& spec() const { return *spec_; }
 
  private:
   std::shared_ptr<const GroupSpec> spec_;
@@ -32,8 +52,14 @@ class RoutedGroup final : public c10d::ProcessGroup {
 
 }  // namespace
 
-Group make_group(const std::string& name, std::vector<int> members) {
-  const auto spec = std::make_shared<const GroupSpec>(name, std::move(members));
+const GroupSpec& spec_of(const Group& group) {
+  if (const auto* routed = dynamic_cast<const RoutedGroup*>(group.get())) return routed->spec();
+  throw UsageError("it uses a process group that was made before the check; call new_group in it");
+}
+
+Group make_group(const std::string& name, std::vector<int> members, std::string backend_name) {
+  const auto spec =
+      std::make_shared<const GroupSpec>(name, std::move(members), std::move(backend_name));
   Group group = c10::make_intrusive<RoutedGroup>(spec);
   const c10::intrusive_ptr<c10d::Backend> backend = make_backend(spec);
   for (const at::DeviceType device : {at::kCPU, at::kCUDA}) {

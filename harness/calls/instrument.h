@@ -21,11 +21,20 @@ class RankInstrument : public Tap {
   virtual Identity identity() { return Identity::actual; }
 };
 
+struct Packed;
+
 class Instrument {
  public:
   virtual ~Instrument() = default;
   // For the thread's current rank, and one run.
   virtual std::unique_ptr<RankInstrument> attach() = 0;
+
+  // A rank in a forked process makes a copy from the settings, and sends back what that has seen.
+  using Maker = std::shared_ptr<Instrument> (*)(const Packed& settings);
+  [[nodiscard]] virtual Maker maker() const = 0;
+  [[nodiscard]] virtual Packed settings() const = 0;
+  [[nodiscard]] virtual Packed observations() const = 0;
+  virtual void add_observations(const Packed& more) = 0;
 };
 
 }  // namespace rankcheck

@@ -9,6 +9,7 @@
 #include <ATen/Context.h>
 #include <torch/csrc/autograd/graph_task.h>
 #include "harness/base/text.h"
+#include "harness/calls/run_setup.h"
 #include "harness/tensors/tensors.h"
 #include "rankcheck/errors.h"
 #include "rankcheck/subject.h"
@@ -17,6 +18,7 @@ namespace rankcheck {
 namespace {
 
 thread_local RankContext* current_context = nullptr;
+std::atomic<RankContext*> owner_of_process = nullptr;
 thread_local const CallSite* innermost_site = nullptr;
 
 template <typename Map>
@@ -48,13 +50,31 @@ RankContext::RankContext(Transport& carrier, int own_rank, int ranks)
 
 RankContext::~RankContext() {
   current_context = nullptr;
+  if (has_own_process()) owner_of_process = nullptr;
+}
+
+RankContext* RankContext::find() {
+  return current_context != nullptr ? current_context : owner_of_process.load();
 }
 
 RankContext& RankContext::current() {
-  if (current_context == nullptr) {
-    throw UsageError("this call works only inside a running subject, on the rank's own thread");
-  }
-  return *current_context;
+  if (RankContext* context = find()) return *context;
+  // It may be a thread that a rank has started. Among threads, there is no telling which.
+  RunSetup::current().remarks.wants_own_process = true;
+  throw UsageError("this call works only inside a running subject, on the rank's own thread");
+}
+
+void RankContext::claim_process() {
+  owner_of_process = this;
+}
+
+bool RankContext::has_own_process() const {
+  return owner_of_process == this;
+}
+
+void RankContext::begin_batch(int messages) {
+  ++batches_;
+  left_in_batch_ = messages;
 }
 
 NodePlace RankContext::announced_node() const {
@@ -94,9 +114,10 @@ void Instance::backward(const std::vector<at::Tensor>& roots,
 
 void expose(const std::string& name, const at::Tensor& tensor) {
   // Outside a check it does nothing, so that the call can stay in production code.
-  if (current_context == nullptr) return;
+  RankContext* context = RankContext::find();
+  if (context == nullptr) return;
   const PlainOps plain;
-  current_context->exposed[name] = tensor.clone();
+  context->exposed[name] = tensor.clone();
 }
 
 CallSite::CallSite(std::source_location location) : location_(location), outer_(innermost_site) {

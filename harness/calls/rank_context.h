@@ -2,9 +2,11 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <climits>
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -12,6 +14,8 @@
 
 #include "harness/calls/call.h"
 #include "harness/calls/instrument.h"
+#include "harness/calls/work.h"
+#include "harness/case/likeness.h"
 #include "harness/record/failure.h"
 #include "rankcheck/source_place.h"
 
@@ -31,6 +35,10 @@ class RankHost {
   // process, or 0 if there is none; and where it is.
   virtual std::uint64_t code_point() = 0;
   virtual SourcePlace code_place() = 0;
+  // Whether the tensor would be on the CPU, if there were the GPU that the code names.
+  virtual bool is_on_host(const at::Tensor& tensor) = 0;
+  // Whether the code has started threads, which may make calls of their own.
+  virtual bool has_other_threads() = 0;
 };
 
 // An exception of a subject, in terms that outlive its language's runtime state.
@@ -64,6 +72,17 @@ class RankContext {
 
   // Throws UsageError on a thread that is no rank.
   static RankContext& current();
+  static RankContext* find();
+
+  // For a rank that has the process to itself. Every thread then belongs to it.
+  void claim_process();
+  [[nodiscard]] bool has_own_process() const;
+
+  // The next calls are issued as one: so many sends and receives, or all until end_batch().
+  void begin_batch(int messages = INT_MAX);
+  void end_batch() { left_in_batch_ = 0; }
+  // The batch of the call that is being made, or 0.
+  int take_batch() { return left_in_batch_ > 0 && left_in_batch_-- > 0 ? batches_ : 0; }
 
   [[nodiscard]] Identity identity() const {
     return instrument != nullptr && !in_training_loop ? instrument->identity() : Identity::actual;
@@ -80,6 +99,12 @@ class RankContext {
   RankHost* host = nullptr;
   RankInstrument* instrument = nullptr;
   int step = 0;
+  Likeness like;
+  bool knows_backend = false;  // It has asked for the name, and may have chosen its path by that.
+  int questions = 0;           // How often it has asked a group for its rank or size.
+  std::map<std::string, int> calls_by_group;
+  std::set<const GroupSpec*> destroyed_groups;
+  c10::intrusive_ptr<RequestWork> coalesced;  // Collects calls from startCoalescing on.
   int groups_made = 0;
   int calls = 0;
   int waits_in_backward = 0;
@@ -88,6 +113,10 @@ class RankContext {
   std::map<std::string, at::Tensor> exposed;
   Draws draws;
   bool replays_draws = false;
+
+ private:
+  int batches_ = 0;
+  int left_in_batch_ = 0;
 };
 
 // Ranks that share GPUs are told of smaller machines, so that each finds its own GPU by its rank.

@@ -34,7 +34,7 @@ Options options_of(const Call& call) {
   return options;
 }
 
-c10::intrusive_ptr<c10d::Work> start(c10d::Backend& backend, Call call) {
+c10::intrusive_ptr<c10d::Work> issue(c10d::Backend& backend, Call call) {
   std::vector<Tensors> input_lists = as_lists(call.inputs);
   std::vector<Tensors> output_lists = as_lists(call.outputs);
   switch (call.operation) {
@@ -100,22 +100,24 @@ class C10dCarrier final : public Carrier {
     ++closings_;
   }
 
-  void carry(const Members& members, std::span<const Call> calls) override {
+  Wait start(const Members& members, std::span<const Call> calls) override {
     c10d::Backend& backend = *groups_.at(members);
     const bool batched = batches_messages_ && is_point_to_point(calls.front().operation);
     std::vector<c10::intrusive_ptr<c10d::Work>> works;
     if (batched) backend.startCoalescing();
     try {
-      for (const Call& call : calls) works.push_back(start(backend, call));
+      for (const Call& call : calls) works.push_back(issue(backend, call));
     } catch (const c10::Error&) {
       // A batch that stayed open would swallow every later call.
       if (batched) backend.endCoalescing();
       throw;
     }
     if (batched) works = {backend.endCoalescing()};
-    for (const auto& work : works) {
-      if (work) work->wait();
-    }
+    return [works] {
+      for (const auto& work : works) {
+        if (work) work->wait();
+      }
+    };
   }
 
  private:

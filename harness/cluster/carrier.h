@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -14,6 +15,13 @@
 namespace rankcheck {
 
 using Members = std::vector<int>;  // Ranks of the cluster, in the group's order.
+
+inline Members members_of(const Call& call, int world_size) {
+  if (!call.group->members.empty()) return call.group->members;
+  Members all(world_size);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
 
 // Moves the data of calls that are known to agree, on a real backend.
 class Carrier {
@@ -26,9 +34,12 @@ class Carrier {
   // All ranks call this together.
   virtual void close_groups() = 0;
 
-  // The rank's part in one meeting: one call, or a send and its recv if it sends to itself.
-  // Returns when the outputs hold the results.
-  virtual void carry(const Members& members, std::span<const Call> calls) = 0;
+  // Returns when the outputs hold the results. It is called once.
+  using Wait = std::function<void()>;
+  // Issues the calls as one batch. Their buffers must live until the wait.
+  virtual Wait start(const Members& members, std::span<const Call> calls) = 0;
+
+  void carry(const Members& members, std::span<const Call> calls) { start(members, calls)(); }
 };
 
 using C10dFactory = std::function<c10::intrusive_ptr<c10d::Backend>(

@@ -68,11 +68,6 @@ Cluster::~Cluster() {
   stop();
 }
 
-Run Cluster::run(const Plan& plan, const Case& test_case, const Batch& batch,
-                 const RunOptions& options) {
-  return conduct(links_, plan, test_case, batch, options);
-}
-
 void Cluster::restart() {
   if (!can_restart()) {
     throw UsageError(
@@ -83,7 +78,7 @@ void Cluster::restart() {
 }
 
 void Cluster::serve(const Invitation& invitation, const Launch& place) {
-  if (settings_.prepare_rank) settings_.prepare_rank(links_.backend);
+  if (settings_.prepare_rank) settings_.prepare_rank();
   const RankPosition position{.rank = place.rank,
                               .size = place.size,
                               .local_rank = place.local_rank,

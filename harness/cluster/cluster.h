@@ -20,8 +20,8 @@ struct ClusterSettings {
   std::optional<Launch> launch;  // Of the job whose processes are the ranks.
   bool share_gpus = false;
   bool show_output = false;
-  std::function<int()> fork;                             // Replaces fork(2), if set.
-  std::function<void(const std::string&)> prepare_rank;  // Called, if set, with the backend's name.
+  std::function<int()> fork;           // Replaces fork(2), if set.
+  std::function<void()> prepare_rank;  // Called in each rank, if set.
 };
 
 // One standing set of rank processes, which serves every case of up to its size.
@@ -35,8 +35,7 @@ class Cluster final : public RealWorld {
   Cluster& operator=(const Cluster&) = delete;
 
   [[nodiscard]] std::string backend() const override { return links_.backend; }
-  Run run(const Plan& plan, const Case& test_case, const Batch& batch,
-          const RunOptions& options) override;
+  Run run(const RunRequest& request) override { return conduct(links_, request); }
   [[nodiscard]] bool is_fit() const override { return !*links_.unfit; }
   [[nodiscard]] bool can_restart() const override { return !settings_.launch; }
   void restart() override;

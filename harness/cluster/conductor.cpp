@@ -1,197 +1,114 @@
 #include "harness/cluster/conductor.h"
 
-#include <fmt/format.h>
-#include <poll.h>
-
-#include <algorithm>
-#include <numeric>
-
-#include "harness/base/channel.h"
 #include "harness/base/heartbeat.h"
-#include "harness/cluster/protocol.h"
+#include "harness/calls/run_setup.h"
+#include "harness/cluster/carrier.h"
+#include "harness/cluster/player.h"
+#include "harness/cluster/relay.h"
+#include "harness/cluster/standing_ranks.h"
+#include "harness/world/rank_processes.h"
 
 namespace rankcheck {
 namespace {
 
 class Conductor {
  public:
-  Conductor(Links& links, const Case& test_case, bool eager)
+  Conductor(Links& links, const RunRequest& request)
       : links_(links),
-        ranks_(test_case.world_size()),
-        simulator_(ranks_, test_case.schedule, eager, [this](Meeting meeting) { carry(meeting); }) {
-  }
+        request_(request),
+        ranks_(request.test_case.world_size()),
+        standing_(links) {}
 
-  Run run(const Order& play) {
-    Run run = collect_run(simulator_, ranks_, [&](int rank) { return stand_in_for(rank, play); });
-    broken_ = broken_ || (run.failure && run.failure->loses_device());
-    if (!broken_ && most_open_groups_ > links_.most_groups) close_groups();
-    *links_.unfit = broken_;
+  Run run() {
+    const CarryMeeting carry_meeting = [this](Meeting meeting) { return carry(meeting); };
+    Run run =
+        forked_ == nullptr ? on_real_ranks(carry_meeting) : forked_->run(request_, carry_meeting);
+    standing_.is_broken |= run.failure && run.failure->loses_device();
+    if (!standing_.is_broken) standing_.close_groups_if_many();
+    *links_.unfit = standing_.is_broken;
     return run;
   }
 
  private:
-  RankReport stand_in_for(int rank, const Order& play) {
-    std::vector<std::shared_ptr<Request>> requests;
-    // Once the run has failed, a rank that has not started need not.
-    if (simulator_.failure()) return {};
-    Heartbeat::current()->rank_steps += std::ssize(std::get<Play>(play).test_case.steps);
-    send_message(links_.sockets[rank], play);
-    while (std::optional<RankMessage> message = receive_from(rank)) {
-      if (auto* report = std::get_if<RankReport>(&*message)) return std::move(*report);
-      Answer answer;
-      try {
-        answer = answer_from_simulator(*message, requests);
-      } catch (const std::exception& error) {
-        answer.stop = error.what();
-      }
-      if (broken_) break;
-      send_message(links_.sockets[rank], Order(answer));
+  Run on_real_ranks(const CarryMeeting& carry_meeting) {
+    const Case& test_case = request_.test_case;
+    Simulator simulator(ranks_, test_case.schedule, request_.options.eager, carry_meeting);
+    Order play = order_to_play(request_, /*with_instrument=*/false);
+    Run run = collect_run(simulator, ranks_, [&](int rank) {
+      Heartbeat::current()->rank_steps += static_cast<int>(test_case.steps.size());
+      std::optional<Played> played =
+          relay(simulator, links_.sockets[rank], play, standing_.is_broken);
+      if (played) return take_report(std::move(*played), request_);
+      simulator.fail(standing_.lose(rank));
+      return RankReport();
+    });
+    // The schedule decides, so that a case repeats. `determinism` tries the next one too.
+    const bool runs_freely = test_case.schedule % 2 == 1 && ranks_ > 1 && !request_.options.eager;
+    if (runs_freely && !run.failure && simulator.has_fixed_order()) {
+      std::get<Play>(play).is_free = true;
+      run_freely(play, run);
     }
-    return {};
+    return run;
   }
 
-  Answer answer_from_simulator(const RankMessage& message,
-                               std::vector<std::shared_ptr<Request>>& requests) {
-    if (const auto* post = std::get_if<Post>(&message)) {
-      Call call = call_like(post->call);
-      call.id = static_cast<int>(requests.size());
-      // It keeps its place even if the post throws, as it does in the rank's own count.
-      requests.emplace_back();
-      requests.back() = simulator_.post(std::move(call));
-      return {};
-    }
-    const auto [id, blocks] = std::get<Await>(message);
-    Request& request = *requests.at(id);
-    if (blocks) request.wait();
-    return {.finished = request.poll(), .source = request.source()};
-  }
-
-  std::optional<RankMessage> receive_from(int rank) {
-    Heartbeat::current()->rank = rank;
-    std::optional<RankMessage> message = receive_message<RankMessage>(links_.sockets[rank]);
-    if (message) return message;
-    broken_ = true;
-    simulator_.fail(incomplete_run(LostRank{.rank = rank, .output = links_.output.tail()}));
-    return std::nullopt;
-  }
-
-  // The time that the backend takes over its groups is not the subject's.
-  static void off_the_clock(const std::function<void()>& action) {
-    Heartbeat& heartbeat = *Heartbeat::current();
-    const auto began = Heartbeat::Clock::now();
-    heartbeat.turn_started = began;
-    heartbeat.connecting = true;
-    action();
-    heartbeat.turn_started = Heartbeat::Clock::now();
-    heartbeat.run_started = heartbeat.run_started.load() + (Heartbeat::Clock::now() - began);
-    heartbeat.connecting = false;
-  }
-
-  void close_groups() {
+  // Its results replace the conducted ones. The watchdog is the supervisor's time limit.
+  void run_freely(const Order& play, Run& run) {
     std::map<int, Order> orders;
-    for (int rank = 0; rank < std::ssize(links_.sockets); ++rank) orders[rank] = CloseGroups();
-    off_the_clock([&] { broken_ = !give(orders).empty() || broken_; });
-    links_.open_groups.clear();
+    for (int rank = 0; rank < ranks_; ++rank) orders[rank] = play;
+    const std::optional<Failure> lost = standing_.give(orders, [&](int rank, RankMessage& message) {
+      RankReport report = take_report(std::get<Played>(std::move(message)), request_);
+      run.ranks[rank] = std::move(report.record);
+      if (!run.failure) run.failure = report.failure;
+      return !report.failure;
+    });
+    if (lost) run.failure = lost;
+    standing_.is_broken |= run.failure.has_value();
   }
 
-  void carry(Meeting meeting) {
+  std::optional<Failure> carry(Meeting meeting) {
     const Call& first = *meeting.front();
-    std::vector<int> members = first.group->members;
-    if (members.empty()) {
-      members.resize(ranks_);
-      std::iota(members.begin(), members.end(), 0);
-    }
+    const Members members = members_of(first, ranks_);
+    if (std::optional<Failure> failure = standing_.open_group(members, first)) return failure;
     std::map<int, Order> orders;
-    if (!links_.open_groups.contains(members) && !simulator_.failure()) {
-      for (const int member : members) orders[member] = OpenGroup{members};
-      off_the_clock([&] { give_together(std::exchange(orders, {}), first); });
-      if (!simulator_.failure()) links_.open_groups.insert(members);
-    }
+    std::map<int, std::vector<const Call*>> calls;
     for (const Call* call : meeting) {
-      Order& order = orders.try_emplace(members[call->group_rank], Carry{members}).first->second;
-      std::get<Carry>(order).ids_and_peers.emplace_back(
-          call->id, call->operation == Operation::recv ? first.group_rank : call->peer);
-    }
-    give_together(orders, first);
-  }
-
-  void give_together(const std::map<int, Order>& orders, const Call& call) {
-    if (simulator_.failure()) return;
-    const std::map<int, std::string> errors = give(orders);
-    if (errors.empty()) return;
-    // A call that only some ranks refuse may leave the backend half way through it.
-    broken_ = broken_ || errors.size() < orders.size();
-    const auto& [rank, error] = *errors.begin();
-    simulator_.fail(incomplete_run(
-        Refused{.rank = rank, .backend = links_.backend, .call = summary_of(call), .error = error},
-        call.step));
-  }
-
-  // Returns the ranks' errors.
-  std::map<int, std::string> give(const std::map<int, Order>& orders) {
-    for (const auto& [rank, order] : orders) send_message(links_.sockets[rank], Order(Ping()));
-    for (const auto& [rank, order] : orders) {
-      if (!receive_from(rank)) return {};
-    }
-    std::vector<int> pending;
-    for (const auto& [rank, order] : orders) {
-      send_message(links_.sockets[rank], order);
-      pending.push_back(rank);
-    }
-    return await_acks(pending);
-  }
-
-  // After one rank's error the others may wait for it for ever, so they get little more time.
-  std::map<int, std::string> await_acks(std::vector<int> pending) {
-    constexpr int kMillisecondsAfterAnError = 200;
-    std::map<int, std::string> errors;
-    while (!pending.empty() && !broken_) {
-      std::vector<pollfd> sockets;
-      sockets.reserve(pending.size());
-      for (const int rank : pending) {
-        sockets.push_back({.fd = links_.sockets[rank], .events = POLLIN});
+      const int rank = members[call->group_rank];
+      const int peer = call->operation == Operation::recv ? first.group_rank : call->peer;
+      if (forked_ == nullptr) {
+        Order& order = orders.try_emplace(rank, Carry{members}).first->second;
+        std::get<Carry>(order).ids_and_peers.emplace_back(call->id, peer);
+        continue;
       }
-      Heartbeat::current()->rank = pending.front();
-      if (poll(sockets.data(), sockets.size(), errors.empty() ? -1 : kMillisecondsAfterAnError) ==
-          0) {
-        break;
-      }
-      const auto ready =
-          std::ranges::find_if(sockets, [](const pollfd& each) { return each.revents != 0; });
-      if (ready == sockets.end()) continue;
-      const int rank = pending[ready - sockets.begin()];
-      std::erase(pending, rank);
-      const std::optional<RankMessage> message = receive_from(rank);
-      if (!message) continue;
-      const Ack& ack = std::get<Ack>(*message);
-      if (ack.error) errors[rank] = *ack.error;
-      most_open_groups_ = std::max(most_open_groups_, ack.open_groups);
+      Order& order =
+          orders.try_emplace(rank, CarryCopies{members, {}, request_.plan.on_gpu}).first->second;
+      Call& copy = std::get<CarryCopies>(order).calls.emplace_back(outline_of(*call, true)).plain;
+      copy.peer = peer;
+      copy.tag = 0;
+      calls[rank].push_back(call);
     }
-    return errors;
+    return standing_.give_for_call(orders, first, [&](int rank, const Ack& ack) {
+      for (std::size_t i = 0; i < ack.outputs.size(); ++i)
+        fill(calls[rank][i]->outputs, ack.outputs[i]);
+    });
   }
 
   Links& links_;
+  const RunRequest& request_;
   int ranks_;
-  Simulator simulator_;
-  bool broken_ = false;
-  int most_open_groups_ = 0;
+  StandingRanks standing_;
+  RankProcesses* forked_ = RunSetup::current().processes;
 };
 
 }  // namespace
 
-Run conduct(Links& links, const Plan& plan, const Case& test_case, const Batch& batch,
-            const RunOptions& options) {
+Run conduct(Links& links, const RunRequest& request) {
   // An experiment may ask for more ranks than there are, or follow one that lost a rank.
-  if (test_case.world_size() > std::ssize(links.sockets) || std::exchange(*links.unfit, true)) {
+  if (request.test_case.world_size() > std::ssize(links.sockets) ||
+      std::exchange(*links.unfit, true)) {
     return {.failure = incomplete_run(LostRank())};
   }
   links.output.clear();
-  return Conductor(links, test_case, options.eager)
-      .run(Play{.subject = plan.subject.name,
-                .target = plan.subject.target,
-                .test_case = test_case,
-                .batch = batch,
-                .options = options});
+  return Conductor(links, request).run();
 }
 
 }  // namespace rankcheck

@@ -21,8 +21,10 @@ struct Links {
 
 // Runs a subject on real ranks. A simulator stands in for each of them in the worker: it decides
 // who runs, and holds their calls to its rules before any data moves. So a mismatch or a deadlock
-// is a finding, and never reaches the backend.
-Run conduct(Links& links, const Plan& plan, const Case& test_case, const Batch& batch,
-            const RunOptions& options);
+// is a finding, and never reaches the backend. On some cases the ranks then run again, freely.
+//
+// Real ranks serve every world size. For a subject that needs processes of its own, they only
+// carry the calls that those make.
+Run conduct(Links& links, const RunRequest& request);
 
 }  // namespace rankcheck

@@ -10,15 +10,18 @@
 
 #include "harness/base/channel.h"
 #include "harness/cluster/carrier.h"
-#include "harness/cluster/protocol.h"
+#include "harness/cluster/free_transport.h"
+#include "harness/cluster/player.h"
+#include "harness/cluster/remote_transport.h"
 #include "harness/cluster/sockets.h"
+#include "harness/tensors/gpu.h"
 #include "harness/tensors/tensors.h"
 
 namespace rankcheck {
 namespace {
 
 // A rank's calls go to the worker first. Their data moves when the worker says that they agree.
-class RankServer final : public Transport {
+class RankServer {
  public:
   RankServer(int socket, RankPosition position, std::shared_ptr<Carrier> carrier)
       : socket_(socket), position_(std::move(position)), carrier_(std::move(carrier)) {}
@@ -31,60 +34,25 @@ class RankServer final : public Transport {
       });
       TORCH_CHECK(plan != plans.end(), "rank ", position_.rank, " has no subject \"", play.subject,
                   "\"; every machine needs the same files at the same paths");
-      calls_.clear();
-      posted_ = 0;
-      ++runs_;
-      RankContext context(*this, position_.rank, play.test_case.world_size());
+      FreeTransport straight(*carrier_);
+      remote_ = std::make_shared<RemoteTransport>(socket_, /*sends_numbers=*/false,
+                                                  [this] { return next_answer(); });
+      RankContext context(play.is_free ? static_cast<Transport&>(straight) : *remote_,
+                          position_.rank, play.test_case.world_size());
+      context.claim_process();
       // A case may use only the first ranks of this machine.
       const int from_first_here = context.world_size - (position_.rank - position_.local_rank);
       context.node = {.rank = position_.local_rank,
                       .size = std::min(position_.local_size, from_first_here)};
-      const RankMessage report =
-          play_rank(subject_role(*plan, play.test_case, play.batch, play.options));
-      std::fflush(nullptr);
-      send_message(socket_, report);
+      send_message(socket_, RankMessage(play_order(*plan, play)));
     }
-  }
-
-  std::shared_ptr<Request> post(Call call) override {
-    const int id = posted_++;
-    const Post message{outline_of(call)};
-    calls_.emplace(id, std::move(call));
-    ask(message);
-    return std::make_shared<RemoteRequest>(*this, id);
   }
 
  private:
-  class RemoteRequest final : public Request {
-   public:
-    RemoteRequest(RankServer& server, int id) : server_(server), id_(id), run_(server.runs_) {}
-
-    void wait() override { finish(/*blocks=*/true); }
-    bool poll() override { return finish(/*blocks=*/false); }
-    [[nodiscard]] int source() const override { return source_; }
-
-   private:
-    bool finish(bool blocks) {
-      if (finished_ || run_ != server_.runs_) return true;
-      const Answer answer = server_.ask(Await{.id = id_, .blocks = blocks});
-      source_ = answer.source;
-      return finished_ = answer.finished;
-    }
-
-    RankServer& server_;
-    int id_;
-    std::int64_t run_;
-    bool finished_ = false;
-    int source_ = kAnySource;
-  };
-
-  Answer ask(const RankMessage& question) {
-    send_message(socket_, question);
+  Answer next_answer() {
     const std::optional<Order> order = next_order();
     if (!order) _exit(0);
-    const auto& answer = std::get<Answer>(*order);
-    if (answer.stop) throw std::runtime_error(*answer.stop);
-    return answer;
+    return std::get<Answer>(*order);
   }
 
   // The next Play or Answer. Other orders are carried out here.
@@ -94,7 +62,7 @@ class RankServer final : public Transport {
         return order;
       Ack ack;
       try {
-        carry_out(*order);
+        carry_out(*order, ack);
       } catch (const c10::Error& error) {
         ack.error = error.what_without_backtrace();
       } catch (const std::exception& error) {
@@ -106,26 +74,33 @@ class RankServer final : public Transport {
     return std::nullopt;
   }
 
-  void carry_out(const Order& order) {
+  void carry_out(const Order& order, Ack& ack) {
     const PlainOps plain;
     if (const auto* open = std::get_if<OpenGroup>(&order)) carrier_->open_group(open->members);
     if (std::holds_alternative<CloseGroups>(order)) carrier_->close_groups();
-    const auto* carry = std::get_if<Carry>(&order);
-    if (carry == nullptr) return;
     std::vector<Call> calls;
-    for (const auto& [id, peer] : carry->ids_and_peers) {
-      calls.push_back(std::move(calls_.extract(id).mapped()));
-      calls.back().peer = peer;
+    if (const auto* carry = std::get_if<Carry>(&order)) {
+      for (const auto& [id, peer] : carry->ids_and_peers) {
+        Call& call = calls.emplace_back(remote_->open_call(id));
+        call.peer = peer;
+        call.tag = 0;  // Messages are paired before they get here, so tags have done their work.
+      }
+      carrier_->carry(carry->members, calls);
     }
-    carrier_->carry(carry->members, calls);
+    if (const auto* copies = std::get_if<CarryCopies>(&order)) {
+      for (const CallOutline& each : copies->calls) {
+        const bool on_gpu = copies->on_gpu && !each.plain.has_host_tensor;
+        calls.push_back(call_like(each, on_gpu ? claim_gpu() : at::Device(at::kCPU)));
+      }
+      carrier_->carry(copies->members, calls);
+      for (const Call& call : calls) ack.outputs.push_back(numbers_of(call.outputs));
+    }
   }
 
   int socket_;
   RankPosition position_;
   std::shared_ptr<Carrier> carrier_;
-  std::map<int, Call> calls_;  // Posted, and not yet carried.
-  int posted_ = 0;
-  std::int64_t runs_ = 0;
+  std::shared_ptr<RemoteTransport> remote_;  // Of the latest run.
 };
 
 }  // namespace

@@ -145,6 +145,12 @@ bool Plan::skips(const std::string& property_or_tensor) const {
   });
 }
 
+Likeness likeness_of(const std::string& backend) {
+  if (backend.empty()) return {};
+  if (backend != kNccl && backend != kGloo) throw UsageError("--like: write nccl or gloo");
+  return {.backend = backend, .why = Likeness::Why::chosen};
+}
+
 Plan make_plan(const Subject& subject, const Ranges& ranges) {
   try {
     return resolve(subject, ranges);

@@ -1,22 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "harness/case/likeness.h"
+#include "harness/plan/habits.h"
 #include "harness/plan/space.h"
 #include "rankcheck/declaration.h"
 
 namespace rankcheck {
 
 class RealWorld;
-
-// How far the process-wide state of ranks is kept apart. Each costs more than the one before.
-enum class Isolation : std::uint8_t {
-  threads,         // All ranks, and the reference, share the worker's.
-  kept_processes,  // A process for each rank of each world, and for the reference.
-  new_processes,   // The same, but forked anew for each run.
-};
 
 // A subject with its family looked up and its declaration checked.
 struct Plan {
@@ -31,12 +26,14 @@ struct Plan {
 
   RealWorld* real_world = nullptr;  // Where the subject runs, if not on the simulator.
   bool on_gpu = false;
-  Isolation isolation = Isolation::threads;
   Likeness like;
+  std::shared_ptr<Habits> habits = std::make_shared<Habits>();  // Copies of a plan share them.
   // An accepted fault makes the loss wrong, so the reference's gradient is not what to expect.
   bool has_known_wrong_value = false;
 
   [[nodiscard]] const Signature& signature() const { return space.signature; }
+  // Null for a subject in C++.
+  [[nodiscard]] Runtime* runtime() const { return subject.factory.runtime.get(); }
   [[nodiscard]] std::string describe_reference() const;
 
   [[nodiscard]] bool is_own_reference() const { return reference_kind == Reference::itself; }
@@ -44,6 +41,9 @@ struct Plan {
   [[nodiscard]] bool replays_draws() const;
   [[nodiscard]] bool skips(const std::string& property_or_tensor) const;
 };
+
+// For the text of --like, which may be empty. Throws UsageError.
+Likeness likeness_of(const std::string& backend);
 
 // Throws UsageError, naming the subject, and EmptySpace.
 Plan make_plan(const Subject& subject, const Ranges& ranges);

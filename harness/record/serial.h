@@ -4,7 +4,9 @@
 #include <cstdint>
 #include "harness/base/serial.h"
 #include "harness/case/json.h"
+#include "harness/case/likeness.h"
 #include "harness/record/failure.h"
+#include "harness/record/remarks.h"
 #include "harness/record/run.h"
 #include "rankcheck/array.h"
 
@@ -36,6 +38,9 @@ inline void from_json(const Json& json, Array& array) {
 RANKCHECK_MESSAGE(SourcePlace, file, line, column, end_line, end_column)
 RANKCHECK_MESSAGE(CallOrigin, place, called_from, in_backward, by_training_loop)
 RANKCHECK_MESSAGE(CallWarning, problem, operation, origin)
+RANKCHECK_MESSAGE(Likeness, backend, why)
+RANKCHECK_MESSAGE(Remarks, notes, late_imports, depends_on_backend, met_breakpoint, wants_stand_in,
+                  wants_own_process, cannot_run)
 
 RANKCHECK_MESSAGE(Noise, dtype, amplitude, seed)
 // All but its pointers, which harness/cluster/protocol.h sends by their contents.

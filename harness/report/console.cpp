@@ -167,7 +167,8 @@ std::string describe(const std::string& subject, const Finding& finding) {
   if (finding.pair_map) body += "\n" + draw(*finding.pair_map);
   if (!finding.case_file.empty()) {
     body +=
-        fmt::format("\nReplay: rankcheck replay {}{}\n", shell_word(finding.case_file),
+        fmt::format("\nReplay: rankcheck replay {}{}{}\n", shell_word(finding.case_file),
+                    finding.like.empty() ? "" : " --like " + finding.like,
                     finding.only_on_backend.empty() ? "" : " --backend " + finding.only_on_backend);
   }
   if (!finding.script_file.empty())

@@ -59,6 +59,7 @@ std::optional<Ruling> find_idle_pattern(const SubjectResult& result) {
 Ruling rule_on_coverage(const SubjectResult& result) {
   const Tallies& tallies = result.tallies;
   const Tally total = result.coverage.total();
+  if (tallies.bound && tallies.bound->verdict == Verdict::inconclusive) return *tallies.bound;
   if (total.cases == 0) return inconclusive("No case was run.");
   const auto was_judged = [&](const std::string& property) {
     return result.coverage.properties.contains(property);

@@ -8,6 +8,7 @@
 #include "harness/base/interrupt.h"
 #include "harness/base/text.h"
 #include "harness/case/shape.h"
+#include "harness/runner/as_gloo.h"
 
 namespace rankcheck {
 namespace {
@@ -63,6 +64,7 @@ SubjectResult check_plan(const Plan& plan, const Settings& settings, const Progr
     session.search();
     return session.finish();
   }();
+  also_try_as_gloo(plan, settings, progress, result);
   if (!settings.probe || result.verdict == Verdict::error) return result;
   for (const Claim& claim : unclaimed(plan)) {
     if (!is_interrupted()) result.probes.push_back(probe(claim, plan, settings, progress));
@@ -71,8 +73,9 @@ SubjectResult check_plan(const Plan& plan, const Settings& settings, const Progr
 }
 
 SubjectResult check(const Subject& subject, const Settings& settings) {
-  return check_plan(make_plan(subject, settings.ranges), settings,
-                    [](const std::string&, double) {});
+  Plan plan = make_plan(subject, settings.ranges);
+  plan.like = likeness_of(settings.like);
+  return check_plan(plan, settings, [](const std::string&, double) {});
 }
 
 }  // namespace rankcheck

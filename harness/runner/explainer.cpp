@@ -10,6 +10,7 @@
 #include "harness/oracle/property.h"
 #include "harness/report/words/calls.h"
 #include "harness/report/words/failures.h"
+#include "harness/runner/learning.h"
 #include "harness/search/fault.h"
 #include "harness/search/shrinker.h"
 #include "harness/search/simplicity.h"
@@ -36,6 +37,7 @@ Explainer::Explainer(const Plan& plan, Pool& pool, const Job& failing, const Fai
   question_.effort = Effort::normal;
   if (is_about_the_run(failure)) question_.properties.clear();
   finding_.original = failing.test_case;
+  if (plan.like.why == Likeness::Why::chosen) finding_.like = plan.like.backend;
   finding_.cause = cause_or_unknown(failure);
   finding_.message = describe(failure);
   if (plan.subject.factory.write_script)
@@ -46,14 +48,55 @@ Explainer::Explainer(const Plan& plan, Pool& pool, const Job& failing, const Fai
 void Explainer::explain(bool shrink, const Progress& progress) {
   progress("finding the cause", 1);
   try_simulator();
-  find_cause();
-  sign();
-  if (shrink) {
+  const Failure found = failure_;
+  do {
+    adopt(finding_.original, found);
+    find_cause();
+    sign();
+    if (!shrink) break;
     progress("shrinking", 1);
     shrink_case();
-    confirm_on_real_ranks();
-  }
+  } while (!confirm_in_new_processes());
+  if (shrink) confirm_on_real_ranks();
   present();
+  withdraw_script_that_would_pass();
+}
+
+std::optional<Seconds> Explainer::timeout_for_small_cases() const {
+  if (!failure_.is<Hung>()) return std::nullopt;
+  return std::max(Seconds(1), 4 * pool_.slowest_job());
+}
+
+bool Explainer::confirm_in_new_processes() {
+  const Isolation isolation = plan_.habits->needs.isolation;
+  if (plan_.runtime() == nullptr || isolation == Isolation::new_processes ||
+      finding_.smallest == finding_.original || !finding_.only_on_backend.empty()) {
+    return true;
+  }
+  const Job job{.test_case = finding_.smallest,
+                .question = question_,
+                .needs = {.isolation = Isolation::new_processes}};
+  const std::optional<Failure> failure = run(job, timeout_for_small_cases()).outcome.failure;
+  if (failure && is_about_the_run(*failure) == is_about_the_run(failure_)) return true;
+  isolate_beyond(*plan_.habits, isolation);
+  return false;
+}
+
+// A script runs on Gloo.
+void Explainer::withdraw_script_that_would_pass() {
+  const bool may_differ = plan_.habits->depends_on_backend || !finding_.like.empty();
+  if (finding_.script.empty() || !may_differ || !finding_.only_on_backend.empty() ||
+      failure_.is_death()) {
+    return;
+  }
+  const Reply as_gloo = pool_.run({.test_case = finding_.smallest,
+                                   .question = question_,
+                                   .on_simulator = true,
+                                   .may_die = true,
+                                   .like = likeness_of(kGloo)});
+  if (as_gloo.outcome.failure || as_gloo.outcome.judged.empty()) return;
+  finding_.script.clear();
+  finding_.no_script_because = "a script runs on Gloo, where this case holds";
 }
 
 void Explainer::sign() {
@@ -91,7 +134,7 @@ Reply Explainer::run(Job job, std::optional<Seconds> timeout) {
 }
 
 void Explainer::try_simulator() {
-  const RealWorld* world = plan_.real_world;
+  RealWorld* world = plan_.real_world;
   if (world == nullptr || !question_.known_wrong.empty()) return;
   const Job again{.test_case = finding_.smallest, .question = question_};
   on_simulator_ = true;
@@ -103,6 +146,10 @@ void Explainer::try_simulator() {
   }
   on_simulator_ = false;
   const bool can_run = world->is_fit() || world->can_restart();
+  if (plan_.runtime() != nullptr && world->can_restart()) {
+    pool_.dismiss_workers();
+    world->restart();
+  }
   can_repeat_ = can_run && fails_alike(run(again));
   finding_.only_on_backend = world->backend();
   backend_account_ =
@@ -152,6 +199,11 @@ void Explainer::find_cause() {
     finding_.factor = reply.diagnosis->factor;
     finding_.message = reply.diagnosis->message + backend_account_;
     generic_case_ = reply.generic_case;
+  } else if (plan_.runtime() != nullptr && finding_.only_on_backend.empty() &&
+             reply.isolation != Isolation::new_processes && !reply.outcome.failure) {
+    // It has failed in new processes, so what these share hides it.
+    isolate_beyond(*plan_.habits, reply.isolation);
+    find_cause();
   } else if (!reply.outcome.failure && !reply.problem) {
     finding_.cause = "flaky";
     finding_.message +=
@@ -173,8 +225,7 @@ void Explainer::start_from_generic_case() {
 }
 
 Case Explainer::shrunk(Effort effort) {
-  std::optional<Seconds> timeout;
-  if (failure_.is<Hung>()) timeout = std::max(Seconds(1), 4 * pool_.slowest_job());
+  const std::optional<Seconds> timeout = timeout_for_small_cases();
   Job job{.question = question_};
   job.question.effort = effort;
   // Properties after the failing one could not be the first to fail, and may cost the most.

@@ -29,11 +29,15 @@ class Explainer {
   // Before shrinking: on a tiny symmetric case, one cause can look exactly like another.
   void find_cause();
   void shrink_case();
+  // False, with the ranks kept further apart, if the smallest case holds in new processes.
+  bool confirm_in_new_processes();
   // Keeps a case that was shrunk on the simulator only if it fails on the real ranks too.
   void confirm_on_real_ranks();
   // Adds the numbers and pictures of the smallest case.
   void present();
 
+  void withdraw_script_that_would_pass();
+  [[nodiscard]] std::optional<Seconds> timeout_for_small_cases() const;
   void sign();
   Reply run(Job job, std::optional<Seconds> timeout = {});
   void adopt(const Case& test_case, const Failure& failure);

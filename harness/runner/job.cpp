@@ -50,7 +50,11 @@ Reply serve(const Plan& plan, const Job& job, const BatchServer& serve_batch) {
   try {
     if (job.kind == Job::Kind::batch) return serve_batch(job.request);
     if (!job.on_simulator && job.question.known_wrong.empty()) return serve_or_throw(plan, job);
-    return serve_or_throw(behind_known_faults(plan, job.question.known_wrong), job);
+    Plan simulated = behind_known_faults(plan, job.question.known_wrong);
+    // As in a replay without --backend.
+    if (plan.like.why == Likeness::Why::real) simulated.like = Likeness();
+    if (job.like) simulated.like = *job.like;
+    return serve_or_throw(simulated, job);
   } catch (const UsageError& error) {
     return {.problem = Problem{Problem::Of::usage, error.what()}};
   } catch (const ReferenceError& error) {
@@ -65,6 +69,7 @@ void rethrow_problem(const Reply& reply) {
   const auto& [whose, message] = *reply.problem;
   if (whose == Problem::Of::usage) throw UsageError(message);
   if (whose == Problem::Of::reference) throw ReferenceError(message);
+  if (whose == Problem::Of::machine) throw CannotRunHere(message);
   throw std::runtime_error(message);
 }
 

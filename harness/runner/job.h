@@ -7,6 +7,7 @@
 #include "harness/base/serial.h"
 #include "harness/oracle/cause.h"
 #include "harness/oracle/outcome.h"
+#include "harness/record/remarks.h"
 #include "rankcheck/check.h"
 
 namespace rankcheck {
@@ -30,11 +31,20 @@ struct Job {
   // does after a kill from outside.
   bool may_die = false;
   Packed request;
+  Needs needs;                   // The least. The pool adds what the subject has shown to need.
+  std::optional<Likeness> like;  // On the simulator, in place of the plan's.
+};
+
+// The code needs what this machine lacks, such as a GPU. That says nothing about whether it is
+// right.
+class CannotRunHere : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
 };
 
 // Why a job has no answer.
 struct Problem {
-  enum class Of : std::uint8_t { usage, reference, harness };
+  enum class Of : std::uint8_t { usage, reference, harness, machine };
 
   Of whose = Of::harness;
   std::string message;
@@ -64,13 +74,16 @@ struct Reply {
   // From `batch`. If the worker died, this is its heartbeat's note.
   Packed answer;
   bool retires = false;  // The worker is of no further use.
+  Remarks remarks;
+  Isolation isolation = Isolation::threads;  // What its runs had.
 };
 
 using BatchServer = std::function<Reply(const Packed& request)>;
 
 Reply serve(const Plan& plan, const Job& job, const BatchServer& serve_batch);
 
-// Throws the UsageError, ReferenceError or fault of the harness that a reply holds, if any.
+// Throws the UsageError, ReferenceError, CannotRunHere or fault of the harness that a reply holds,
+// if any.
 void rethrow_problem(const Reply& reply);
 
 // What a check asks of a case.

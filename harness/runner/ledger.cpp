@@ -12,6 +12,7 @@
 #include "harness/oracle/property.h"
 #include "harness/report/verdict.h"
 #include "harness/report/words/calls.h"
+#include "harness/runner/learning.h"
 #include "harness/store/target.h"
 
 namespace rankcheck {
@@ -57,7 +58,7 @@ Ledger::Ledger(const Plan& plan, const Settings& settings)
 }
 
 bool Ledger::has_error() const {
-  return result.tallies.bound && result.tallies.bound->verdict == Verdict::error;
+  return cannot_run_ || (result.tallies.bound && result.tallies.bound->verdict == Verdict::error);
 }
 
 void Ledger::warn(const std::set<std::string>& warnings) {
@@ -70,6 +71,12 @@ void Ledger::unless_stopped(const std::function<void()>& step) {
     step();
   } catch (const Interrupted&) {
     result.notes.insert("interrupted");
+  } catch (const CannotRunHere& error) {
+    cannot_run_ = true;
+    result.tallies.bound = {
+        .verdict = Verdict::inconclusive,
+        .reason = fmt::format("It cannot be checked here: {}. Use --device cuda on a GPU.",
+                              error.what())};
   } catch (const ReferenceError& error) {
     result.tallies.bound = blaming_reference(result.tallies, error.what());
   } catch (const UsageError& error) {
@@ -126,6 +133,7 @@ void Ledger::list_what_was_not_tried() {
 }
 
 void Ledger::close(bool cut_short) {
+  result.notes.merge(notes_on(*plan_.habits));
   list_what_was_not_tried();
   conclude(result);
   // What other shards have judged does not make up for a share that was left undone.

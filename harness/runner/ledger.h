@@ -29,6 +29,7 @@ class Ledger {
   void list_what_was_not_tried();
 
   const Plan& plan_;
+  bool cannot_run_ = false;
   bool saw_uneven_ = false;
   bool saw_empty_ = false;
   bool saw_groups_ = false;

@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "harness/base/interrupt.h"
+#include "harness/plan/runtime.h"
+#include "harness/runner/learning.h"
 #include "harness/world/real_world.h"
 
 namespace rankcheck {
@@ -54,6 +56,7 @@ struct Pool::Task {
   Job job;
   std::optional<Reply> reply;
   std::optional<Death> first_death;
+  Needs given;
 };
 
 // It has a worker for as long as it has tasks. The first of them is running.
@@ -63,23 +66,45 @@ struct Pool::Lane {
   Heartbeat::Clock::time_point started;
 };
 
+std::unique_ptr<Worker> Pool::take_worker(bool forks_ranks) {
+  if (plan_.habits->needs.isolation != Isolation::threads) {
+    std::erase_if(idle_, [](const auto& worker) { return !worker->forks_ranks(); });
+  }
+  const auto fit =
+      std::ranges::find(idle_.rbegin(), idle_.rend(), forks_ranks, &Worker::forks_ranks);
+  if (fit != idle_.rend()) {
+    std::unique_ptr<Worker> worker = std::move(*fit);
+    std::erase(idle_, nullptr);
+    return worker;
+  }
+  if (Runtime* runtime = plan_.runtime(); runtime != nullptr && forks_ranks) {
+    runtime->import_ahead(std::exchange(plan_.habits->late_imports, {}));
+  }
+  return std::make_unique<Worker>(plan_, forks_ranks, settings_.show_output, serve_batch_);
+}
+
 void Pool::assign(Task& task, Lane& lane) {
   if (RealWorld* world = plan_.real_world;
       world != nullptr && !world->is_fit() && !task.job.on_simulator) {
     idle_.clear();
     world->restart();
   }
+  const Needs& known = plan_.habits->needs;
+  Needs& given = task.given = {.isolation = std::max(task.job.needs.isolation, known.isolation),
+                               .stand_in = known.stand_in};
   if (!lane.worker) {
-    if (idle_.empty()) {
-      idle_.push_back(std::make_unique<Worker>(plan_, settings_.show_output, serve_batch_));
-    }
-    lane.worker = std::move(idle_.back());
-    idle_.pop_back();
+    lane.worker = take_worker(given.isolation != Isolation::threads);
     lane.started = Heartbeat::Clock::now();
     lane.worker->start_clock();
   }
   lane.tasks.push_back(&task);
+  // A lane keeps its worker, which may have been taken for a second try or before a change.
+  given.isolation = lane.worker->forks_ranks()
+                        ? std::max(given.isolation, Isolation::kept_processes)
+                        : Isolation::threads;
+  const Needs own = std::exchange(task.job.needs, given);
   lane.worker->send(task.job);
+  task.job.needs = own;
 }
 
 bool Pool::deserves_second_try(const Task& task, const Death& death) const {
@@ -94,10 +119,18 @@ void Pool::finish_first(Lane& lane, Reply reply) {
   const bool is_usable = lane.worker->is_alive() && !reply.retires && !reply.death;
   Task& task = *lane.tasks.front();
   if (reply.death && deserves_second_try(task, *reply.death)) {
+    if (plan_.runtime() != nullptr && plan_.real_world == nullptr &&
+        !is_killed_from_outside(reply.death->failure)) {
+      task.job.needs.isolation = Isolation::new_processes;
+    }
     task.first_death = std::move(reply.death);
   } else {
     if (task.first_death && !reply.death)
       reply.outcome.warnings.insert(deaths_.add(*task.first_death));
+    reply.isolation = task.given.isolation;
+    // It dies only where ranks or cases share a process.
+    reply.remarks.wants_own_process |=
+        task.first_death && !reply.death && task.given.isolation == Isolation::new_processes;
     task.reply = std::move(reply);
     lane.tasks.pop_front();
   }
@@ -135,7 +168,7 @@ void Pool::await_any(std::vector<Lane>& lanes, const TimeLimit& limit) {
 }
 
 void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
-                        const std::function<bool(const Job&, const Reply&)>& consume,
+                        const std::function<bool(const Job&, Reply&)>& consume,
                         std::optional<Seconds> timeout, bool sends_ahead) {
   // Bounds the replies that pile up behind one slow job.
   constexpr std::size_t kLookAhead = 256;
@@ -145,11 +178,17 @@ void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
   const auto load = [](const Lane& lane) { return lane.tasks.size(); };
   Supply supply(lanes.size());
   bool more = true;
+  std::deque<Job> again;
   while (true) {
     const std::size_t depth = sends_ahead && is_simulated ? supply.depth() : 1;
-    while (more && tasks.size() < kLookAhead + (depth * lanes.size())) {
+    while ((more || !again.empty()) && tasks.size() < kLookAhead + (depth * lanes.size())) {
       Lane& lane = *std::ranges::min_element(lanes, {}, load);
       if (load(lane) >= depth) break;
+      if (!again.empty()) {
+        assign(tasks.emplace_back(Task{.job = std::move(again.front())}), lane);
+        again.pop_front();
+        continue;
+      }
       std::optional<Job> job = next();
       more = job.has_value();
       if (job) assign(tasks.emplace_back(Task{.job = std::move(*job)}), lane);
@@ -158,6 +197,13 @@ void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
     supply.sleep_while_they_last(load(*std::ranges::min_element(lanes, {}, load)));
     await_any(lanes, timeout ? TimeLimit{.seconds = *timeout} : time_limit_of(settings_));
     for (; !tasks.empty() && tasks.front().reply; tasks.pop_front()) {
+      learn(*plan_.habits, tasks.front().reply->remarks);
+      if (!suffices(tasks.front().given, plan_.habits->needs)) {
+        // The jobs behind it were given no more.
+        lanes = std::vector<Lane>(lanes.size());
+        for (; !tasks.empty(); tasks.pop_back()) again.push_front(std::move(tasks.back().job));
+        break;
+      }
       supply.count_reply();
       if (!consume(tasks.front().job, *tasks.front().reply)) return;
     }

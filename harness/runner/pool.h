@@ -11,7 +11,8 @@
 namespace rankcheck {
 
 // The workers of one subject. Those that die are replaced, and a death is an answer only if it
-// recurs. Every method may throw Interrupted.
+// recurs. A job whose runs lacked something that the subject needs is run again with it. Every
+// method may throw Interrupted.
 class Pool {
  public:
   Pool(const Plan& plan, const Settings& settings, BatchServer serve_batch = {})
@@ -21,13 +22,14 @@ class Pool {
   // in the order of their jobs, so the result is the same for any number of workers. With
   // `sends_ahead`, which is for small jobs, a worker has its next ones before it needs them.
   void run_in_order(const std::function<std::optional<Job>()>& next,
-                    const std::function<bool(const Job&, const Reply&)>& consume,
+                    const std::function<bool(const Job&, Reply&)>& consume,
                     std::optional<Seconds> timeout = {}, bool sends_ahead = false);
   Reply run(const Job& job, std::optional<Seconds> timeout = {});
 
   // Later jobs go to new workers, which see this process's memory as it is then.
   void dismiss_workers() { idle_.clear(); }
 
+  [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] DeathLog& deaths() { return deaths_; }
 
   // Of the jobs that have been answered.
@@ -37,6 +39,7 @@ class Pool {
   struct Task;
   struct Lane;
 
+  std::unique_ptr<Worker> take_worker(bool forks_ranks);
   void assign(Task& task, Lane& lane);
   void finish_first(Lane& lane, Reply reply);
   [[nodiscard]] bool deserves_second_try(const Task& task, const Death& death) const;

@@ -9,6 +9,7 @@
 #include "harness/oracle/property.h"
 #include "harness/plan/completion.h"
 #include "harness/report/verdict.h"
+#include "harness/runner/confirmation.h"
 #include "harness/runner/explainer.h"
 #include "harness/search/generator.h"
 #include "harness/store/case_file.h"
@@ -18,6 +19,8 @@ namespace {
 
 // The verdict is then known, and its reader is waiting.
 constexpr int kLeastCasesAfterAFinding = 50;
+// Saved cases are mostly failures, and few. Beyond these it is a corpus, where speed counts.
+constexpr int kMostReplayedInNewProcesses = 8;
 
 }  // namespace
 
@@ -41,7 +44,10 @@ bool Session::is_search_over() const {
          (has_found(true) && has_found(false)) || (settings_.time && elapsed() > *settings_.time);
 }
 
-std::optional<Failure> Session::record(const Job& job, const Reply& reply) {
+std::optional<Failure> Session::record(const Job& job, Reply& reply) {
+  if (!reply.outcome.failure || !has_found(is_about_the_run(*reply.outcome.failure))) {
+    reply = confirmed(pool_, job, std::move(reply));
+  }
   rethrow_problem(reply);
   if (!job.question.run_only) ledger_.record(job.test_case, reply.outcome);
   if (reply.death && pool_.deaths().has_seen(reply.death->failure)) {
@@ -71,6 +77,10 @@ void Session::replay(const std::vector<StoredCase>& cases, bool shrink) {
       if (searched_ && is_search_over()) return;
       Job job{.test_case = stored.test_case, .question = question_for(plan_, settings_, true)};
       job.question.known_wrong = stored.known_wrong;
+      if (plan_.runtime() != nullptr && plan_.real_world == nullptr &&
+          &stored - cases.data() < kMostReplayedInNewProcesses) {
+        job.needs.isolation = Isolation::new_processes;
+      }
       Reply reply = pool_.run(job);
       std::optional<Failure> failure = record(job, reply);
       ++(searched_ ? ledger_.result.replayed : ledger_.result.cases);
@@ -79,8 +89,10 @@ void Session::replay(const std::vector<StoredCase>& cases, bool shrink) {
       if (reply.outcome.discarded_because && !searched_ &&
           plan_.reference_kind == Plan::Reference::itself) {
         failing.question.run_only = true;
-        failure = record(failing, pool_.run(failing));
+        reply = pool_.run(failing);
+        failure = record(failing, reply);
       }
+      replayed_failures_.push_back(failure);
       if (!failure) continue;
       Finding& finding = explain(failing, *failure, shrink);
       if (!shrink) finding.case_file = stored.path;
@@ -129,7 +141,7 @@ void Session::search_generated(const std::function<bool(const Case&)>& wanted, b
     };
     pool_.run_in_order(
         next,
-        [&](const Job& job, const Reply& reply) {
+        [&](const Job& job, Reply& reply) {
           if (const std::optional<Failure> failure = record(job, reply))
             failing.emplace(job, *failure);
           ++consumed;
@@ -141,7 +153,7 @@ void Session::search_generated(const std::function<bool(const Case&)>& wanted, b
         std::nullopt, /*sends_ahead=*/true);
     if (!failing) continue;
     const Seconds found_after = elapsed();
-    Finding& finding = explain(failing->first, failing->second, true);
+    Finding& finding = explain(failing->first, failing->second, shrinks_);
     finding.cases_to_find = consumed;
     finding.seconds_to_find = found_after.count();
     if (run_only) return;

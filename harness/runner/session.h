@@ -29,11 +29,19 @@ class Session {
   void search(const std::function<bool(const Case&)>& wanted = {});
   SubjectResult finish();
 
+  // Those of the cases that were replayed, in their order.
+  [[nodiscard]] const std::vector<std::optional<Failure>>& replayed_failures() const {
+    return replayed_failures_;
+  }
+
+  // Findings then keep the cases that they were found on.
+  void shrink_nothing() { shrinks_ = false; }
+
  private:
   [[nodiscard]] std::vector<StoredCase> saved_failures();
   void search_generated(const std::function<bool(const Case&)>& wanted, bool run_only);
-  // Returns the reply's failure, if it is of a kind that has no finding yet.
-  std::optional<Failure> record(const Job& job, const Reply& reply);
+  // Confirms the reply, and returns its failure if that is of a kind that has no finding yet.
+  std::optional<Failure> record(const Job& job, Reply& reply);
   Finding& explain(const Job& job, const Failure& failure, bool shrink);
   [[nodiscard]] bool has_found(bool about_the_run) const;
   [[nodiscard]] bool is_search_over() const;
@@ -45,6 +53,8 @@ class Session {
   Pool pool_;
   Ledger ledger_;
   Heartbeat::Clock::time_point started_ = Heartbeat::Clock::now();
+  std::vector<std::optional<Failure>> replayed_failures_;
+  bool shrinks_ = true;
   bool searched_ = false;
   bool kills_workers_ = false;
   bool cut_short_ = false;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/cluster/needs_message.h"
 #include "harness/record/serial.h"
 #include "harness/runner/job.h"
 
@@ -14,8 +15,8 @@ RANKCHECK_MESSAGE(PairMap, row_input, column_input, row_shards, column_shards, e
 RANKCHECK_MESSAGE(Diagnosis, cause, factor, message)
 RANKCHECK_MESSAGE(Question, properties, thorough, effort, run_only, known_wrong)
 RANKCHECK_MESSAGE(Problem, whose, message)
-RANKCHECK_MESSAGE(Job, kind, test_case, question, cause, on_simulator, request)
+RANKCHECK_MESSAGE(Job, kind, test_case, question, cause, on_simulator, request, needs, like)
 RANKCHECK_MESSAGE(Reply, outcome, problem, diagnosis, generic_case, exhibit, pair_map, script,
-                  no_script_because, answer, retires)
+                  no_script_because, answer, retires, remarks)
 
 }  // namespace rankcheck

@@ -12,12 +12,16 @@
 #include <utility>
 
 #include "harness/base/channel.h"
+#include "harness/calls/run_setup.h"
+#include "harness/cluster/forked_ranks.h"
+#include "harness/plan/runtime.h"
 #include "harness/report/words/failures.h"
 #include "harness/runner/wire.h"
 
 namespace rankcheck {
 
-Worker::Worker(const Plan& plan, bool show_output, const BatchServer& serve_batch) : plan_(plan) {
+Worker::Worker(const Plan& plan, bool forks_ranks, bool show_output, const BatchServer& serve_batch)
+    : plan_(plan), forks_ranks_(forks_ranks) {
   std::array<int, 2> ends{};
   checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
   socket_ = ends[0];
@@ -34,15 +38,34 @@ Worker::~Worker() {
 void Worker::serve_jobs(int socket, const BatchServer& serve_batch) {
   close(socket_);
   Heartbeat::current() = heartbeat_.get();
+  const std::unique_ptr<RankProcesses> processes =
+      forks_ranks_ ? make_forked_ranks(plan_) : nullptr;
   while (const std::optional<Job> job = receive_message<Job>(socket)) {
     output_.clear();
     start_clock();
     heartbeat_->note_size = 0;
-    Reply reply = serve(plan_, *job, serve_batch);
+    RunSetup::current() = {.needs = job->needs, .processes = processes.get()};
+    Reply reply = serve_and_remark(*job, serve_batch);
+    if (processes) processes->end_job();
     reply.retires = reply.retires || heartbeat_->lost_device;
     std::fflush(nullptr);
     if (!send_message(socket, reply)) break;
   }
+}
+
+Reply Worker::serve_and_remark(const Job& job, const BatchServer& serve_batch) const {
+  Runtime* runtime = plan_.runtime();
+  if (runtime == nullptr) return serve(plan_, job, serve_batch);
+  Remarks& remarks = RunSetup::current().remarks;
+  const bool can_watch = runtime->watch_state();
+  Reply reply = can_watch || forks_ranks_ ? serve(plan_, job, serve_batch) : Reply();
+  if (!forks_ranks_) {
+    remarks.wants_own_process |= runtime->has_kept_state();
+    remarks.late_imports.merge(runtime->take_late_imports());
+  }
+  if (remarks.cannot_run) reply = {.problem = Problem{Problem::Of::machine, *remarks.cannot_run}};
+  reply.remarks = remarks;
+  return reply;
 }
 
 void Worker::send(const Job& job) const {
@@ -68,7 +91,7 @@ Reply Worker::collect() {
 Reply Worker::stop_as_hung(Seconds limit) {
   // A Python worker answers this signal with the thread's traceback.
   constexpr std::chrono::milliseconds kTimeToAnswer{50};
-  tgkill(pid_, heartbeat_->thread, SIGUSR1);
+  tgkill(heartbeat_->process, heartbeat_->thread, SIGUSR1);
   std::this_thread::sleep_for(kTimeToAnswer);
   const Exit exit = end_child(std::exchange(pid_, 0));
   return reply_for_death(

@@ -15,7 +15,8 @@ namespace rankcheck {
 // end with this object, and it ends with its parent.
 class Worker {
  public:
-  Worker(const Plan& plan, bool show_output, const BatchServer& serve_batch);
+  // With `forks_ranks`, it runs nothing of the subject itself, and so stays fit to fork ranks from.
+  Worker(const Plan& plan, bool forks_ranks, bool show_output, const BatchServer& serve_batch);
   ~Worker();
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
@@ -35,12 +36,15 @@ class Worker {
   Reply collect();
   Reply stop_as_hung(Seconds limit);
   [[nodiscard]] bool is_alive() const { return pid_ > 0; }
+  [[nodiscard]] bool forks_ranks() const { return forks_ranks_; }
 
  private:
   void serve_jobs(int socket, const BatchServer& serve_batch);
+  [[nodiscard]] Reply serve_and_remark(const Job& job, const BatchServer& serve_batch) const;
   [[nodiscard]] Reply reply_for_death(Evidence evidence, const Exit& exit) const;
 
   const Plan& plan_;
+  bool forks_ranks_;
   std::shared_ptr<Heartbeat> heartbeat_ = make_process_shared<Heartbeat>();
   CapturedOutput output_;  // Of the current job.
   int socket_ = -1;

@@ -25,7 +25,8 @@ class RankThread {
   void await_turn() {
     while (sem_wait(&turn_) != 0) {
     }
-    if (thread_id_ == 0) thread_id_ = gettid();
+    if (thread_id_ == 0) std::tie(process_id_, thread_id_) = std::pair(getpid(), gettid());
+    Heartbeat::current()->process = process_id_;
     Heartbeat::current()->thread = thread_id_;
   }
 
@@ -38,6 +39,7 @@ class RankThread {
 
  private:
   CoreSlot slot_;
+  pid_t process_id_ = 0;
   pid_t thread_id_ = 0;
   sem_t turn_{};  // std::binary_semaphore spins first, which steals the time of other workers.
 };

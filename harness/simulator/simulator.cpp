@@ -18,12 +18,6 @@ constexpr int kRanksShown = 16;
 // Polls in a row, for each rank, with no call made or completed, after which ranks count as stuck.
 constexpr int kPatience = 1000;
 
-bool is_pair(const Call& send, const Call& recv) {
-  return send.operation == Operation::send && recv.operation == Operation::recv &&
-         send.peer == recv.group_rank && send.tag == recv.tag &&
-         (recv.peer == send.group_rank || recv.peer == kAnySource);
-}
-
 }  // namespace
 
 class Simulator::Ticket final : public Request {
@@ -44,10 +38,10 @@ class Simulator::Ticket final : public Request {
   std::shared_ptr<Exchange> exchange;  // Set when all participants have called.
   int place = 0;                       // In the exchange.
   int sender = kAnySource;
+  int id = 0;  // In the order of issue.
 };
 
-Simulator::Simulator(int ranks, std::uint32_t schedule, bool eager,
-                     std::function<void(Meeting)> carry)
+Simulator::Simulator(int ranks, std::uint32_t schedule, bool eager, CarryMeeting carry)
     : scheduler_(ranks, schedule, [this] { on_stall(); }),
       eager_(eager),
       carry_(std::move(carry)),
@@ -59,6 +53,7 @@ void Simulator::run(const std::function<void(int)>& body) {
     body(rank);
   });
   check_leftovers();
+  check_issue_order();
 }
 
 void Simulator::fail(Failure failure) {
@@ -77,6 +72,13 @@ std::shared_ptr<Request> Simulator::post(Call call) {
   Heartbeat::current()->start_turn(rank);
   const auto ticket = std::make_shared<Ticket>(*this, rank, std::move(call));
   RankState& state = ranks_[rank];
+  const Call& posted = ticket->call();
+  ticket->id = order_.add(rank, posted.batch, posted.rules.nccl);
+  if (posted.peer == kAnySource) has_fixed_order_ = false;
+  if (const Ticket* last = state.open.empty() ? nullptr : state.open.back().get();
+      last != nullptr && !last->exchange) {
+    overtaken_.push_back({last->id, rank, summary_of(last->call()), last->call().rules});
+  }
   state.open.push_back(ticket);
   state.latest.push_back(ticket->posted);
   if (state.latest.size() > kCallsShown) state.latest.pop_front();
@@ -114,9 +116,7 @@ void Simulator::match_peer(const TicketPtr& ticket) {
   std::list<TicketPtr>& unmatched = groups_[ticket->call().group->name].unmatched;
   const bool sends = ticket->call().operation == Operation::send;
   const auto peer = std::ranges::find_if(unmatched, [&](const TicketPtr& other) {
-    return other->call().group->members == ticket->call().group->members &&
-           (sends ? is_pair(ticket->call(), other->call())
-                  : is_pair(other->call(), ticket->call()));
+    return sends ? is_pair(ticket->call(), other->call()) : is_pair(other->call(), ticket->call());
   });
   if (peer == unmatched.end()) {
     unmatched.push_back(ticket);
@@ -137,11 +137,16 @@ void Simulator::complete(const std::vector<TicketPtr>& tickets) {
     report(*violation, tickets.front()->call().step);
     return;
   }
-  if (carry_) carry_(exchange->meeting());
+  if (const auto failure = carry_ ? carry_(exchange->meeting()) : std::nullopt) {
+    fail(*failure);
+    return;
+  }
+  const int meeting = order_.new_meeting();
   for (int place = 0; place < std::ssize(tickets); ++place) {
     Ticket& ticket = *tickets[place];
     ticket.exchange = exchange;
     ticket.place = place;
+    order_.put(ticket.id, meeting);
     const RankState& state = ranks_[ticket.rank];
     if (state.awaited == &ticket || state.may_give_up) scheduler_.wake(ticket.rank);
   }
@@ -175,7 +180,7 @@ void Simulator::switch_away(const std::function<void()>& pause) {
 void Simulator::wait(Ticket& ticket) {
   const int rank = RankContext::current().rank;
   TORCH_CHECK(rank == ticket.rank, "rank ", rank, " waits for work that rank ", ticket.rank,
-              " started; simulated ranks share global variables");
+              " started; ranks in C++ share global variables");
   throw_if_failed();
   if (!ticket.exchange) {
     ranks_[rank].awaited = &ticket;
@@ -187,6 +192,7 @@ void Simulator::wait(Ticket& ticket) {
 }
 
 bool Simulator::poll(Ticket& ticket) {
+  has_fixed_order_ = false;
   if (!ticket.exchange) {
     if (++fruitless_polls_ > kPatience * std::ssize(ranks_)) on_stall();
     switch_away([&] { scheduler_.yield(RankContext::current().rank); });
@@ -197,12 +203,19 @@ bool Simulator::poll(Ticket& ticket) {
   return true;
 }
 
+bool Simulator::has_delivered(const Request& request) {
+  return dynamic_cast<const Ticket&>(request).simulator == nullptr;
+}
+
+void Simulator::report_change_before_wait(const Request& request) {
+  const auto& ticket = dynamic_cast<const Ticket&>(request);
+  report(ChangedBeforeWait{.rank = ticket.rank, .call = summary_of(ticket.call())},
+         ticket.call().step);
+  throw_if_failed();
+}
+
 void Simulator::deliver(Ticket& ticket) {
-  if (ticket.posted->inputs_changed()) {
-    report(ChangedBeforeWait{.rank = ticket.rank, .call = summary_of(ticket.call())},
-           ticket.call().step);
-    throw_if_failed();
-  }
+  if (ticket.posted->inputs_changed()) report_change_before_wait(ticket);
   if (!carry_) ticket.exchange->deliver(ticket.place);
   ticket.exchange.reset();
   ticket.simulator = nullptr;
@@ -238,7 +251,31 @@ void Simulator::check_leftovers() {
       if (!failure_)
         add_warning(warnings_, warning_about(ticket->call(), "nobody waits for some work"));
       ticket->simulator = nullptr;
+      has_fixed_order_ = false;
     }
+  }
+}
+
+void Simulator::check_issue_order() {
+  if (failure_ || overtaken_.empty()) return;
+  const auto first_stuck = [&](bool only_on_nccl) {
+    const std::vector<bool> stuck = order_.stuck_calls(only_on_nccl);
+    return std::ranges::find_if(overtaken_, [&](const Overtaken& each) { return stuck[each.id]; });
+  };
+  if (first_stuck(false) == overtaken_.end()) return;
+  has_fixed_order_ = false;
+  const auto stuck = first_stuck(true);
+  if (stuck == overtaken_.end()) return;
+  const std::string reason = is_point_to_point(stuck->call.operation)
+                                 ? "sends and receives that are not in one batch form a cycle"
+                                 : "ranks issue this call and others in different orders";
+  if (stuck->rules.are_binding) {
+    report(MayHang{.rank = stuck->rank, .backend = "NCCL", .call = stuck->call, .reason = reason},
+           0);
+  } else {
+    add_warning(warnings_, {.problem = "NCCL may hang, since " + reason,
+                            .operation = stuck->call.operation,
+                            .origin = stuck->call.origin});
   }
 }
 

@@ -14,18 +14,20 @@
 #include "harness/calls/agreement.h"
 #include "harness/record/failure.h"
 #include "harness/simulator/exchange.h"
+#include "harness/simulator/issue_order.h"
 #include "harness/simulator/scheduler.h"
 
 namespace rankcheck {
+
+// Moves the data of a meeting in the simulator's place, or says why it could not.
+using CarryMeeting = std::function<std::optional<Failure>(Meeting)>;
 
 // A world of ranks in one process, as strict as the worst legal backend: nothing completes until
 // every participant has called, and results appear only at the wait.
 class Simulator final : public Transport {
  public:
-  // With `eager`, each call completes as soon as it can, waited for or not. `carry`, if set,
-  // moves the data of each meeting in the simulator's place.
-  Simulator(int ranks, std::uint32_t schedule, bool eager = false,
-            std::function<void(Meeting)> carry = {});
+  // With `eager`, each call completes as soon as it can, waited for or not.
+  Simulator(int ranks, std::uint32_t schedule, bool eager = false, CarryMeeting carry = {});
 
   // Runs `body` on each rank, under its own RankContext. It must not throw. Call this once.
   void run(const std::function<void(int)>& body);
@@ -37,6 +39,14 @@ class Simulator final : public Transport {
   [[nodiscard]] const std::vector<CallWarning>& warnings() const { return warnings_; }
 
   std::shared_ptr<Request> post(Call call) override;
+
+  // For a rank whose buffers are in another process. The request must be one of this simulator's.
+  static bool has_delivered(const Request& request);
+  void report_change_before_wait(const Request& request);
+
+  // After the run: whether its calls would pair up alike at any timing, and on one communicator for
+  // each set of ranks.
+  [[nodiscard]] bool has_fixed_order() const { return has_fixed_order_; }
 
  private:
   class Ticket;
@@ -56,6 +66,14 @@ class Simulator final : public Transport {
     std::list<TicketPtr> unmatched;                           // Sends and receives.
   };
 
+  // A call that was still unmatched when its rank made the next. Any cycle has one.
+  struct Overtaken {
+    int id = 0;
+    int rank = 0;
+    CallSummary call;
+    Rules rules;
+  };
+
   void join_collective(const TicketPtr& ticket);
   void match_peer(const TicketPtr& ticket);
   void complete(const std::vector<TicketPtr>& tickets);
@@ -67,14 +85,18 @@ class Simulator final : public Transport {
   void throw_if_failed() const;
   void on_stall();
   void check_leftovers();
+  void check_issue_order();
   void report(const Evidence& violation, int step);
   [[nodiscard]] std::vector<RankCalls> trace_ranks() const;
 
   Scheduler scheduler_;
   bool eager_;
-  std::function<void(Meeting)> carry_;
+  CarryMeeting carry_;
   std::vector<RankState> ranks_;
   std::map<std::string, GroupState> groups_;
+  IssueOrder order_;
+  std::vector<Overtaken> overtaken_;
+  bool has_fixed_order_ = true;
   int fruitless_polls_ = 0;
   std::optional<Failure> failure_;
   std::vector<CallWarning> warnings_;

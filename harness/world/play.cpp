@@ -19,6 +19,17 @@ std::unique_ptr<Tap> make_tap(const RunOptions& options, int rank, OpSummary& op
   return options.widen ? make_widening_tap(std::move(tap)) : std::move(tap);
 }
 
+// Whether the exception that is being handled comes from another language, and not from the engine.
+bool is_from_host() {
+  try {
+    throw;
+  } catch (const SubjectError&) {
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
 // Of the exception that is being handled.
 Raised describe_exception(std::optional<std::string>& misuse) {
   try {
@@ -41,7 +52,12 @@ Raised describe_exception(std::optional<std::string>& misuse) {
 
 }  // namespace
 
-RankReport play_rank(const Role& role, const RankAction& action) {
+Role role_of(const RunRequest& request) {
+  const auto role = request.part == Part::subject ? subject_role : reference_role;
+  return role(request.plan, request.test_case, request.batch, request.options);
+}
+
+RankReport play_rank(const Role& role, Part part) {
   RankContext& context = RankContext::current();
   RankReport report;
   const std::unique_ptr<Tap> tap = make_tap(role.options, context.rank, report.ops);
@@ -49,18 +65,31 @@ RankReport play_rank(const Role& role, const RankAction& action) {
       role.options.instrument == nullptr ? nullptr : role.options.instrument->attach();
   context.instrument = instrument.get();
   context.replays_draws = role.replays_draws;
+  context.like = role.plan.like;
+  // A backend's rules would otherwise discard the case, where they are to fail the subject.
+  if (part != Part::subject) context.like.why = Likeness::Why::assumed;
   if (const int size = role.test_case.ranks_per_node();
       size < context.world_size && !role.defines_output) {
     context.node = {.rank = context.rank % size, .size = size};
   }
   try {
     TrainingLoop loop(role, tap.get(), report.record);
-    action(loop);
+    if (part == Part::start_of_reference) {
+      Batch start;
+      loop.copy_state_to(start);
+      report.record.steps.push_back(
+          {.buffers = std::move(start.buffers), .parameters = std::move(start.parameters)});
+    } else {
+      loop.run_steps();
+    }
   } catch (...) {
     Raised raised = describe_exception(report.misuse);
     raised.rank = context.rank;
     raised.loses_device = raised.loses_device || !still_works(context.device);
     if (raised.loses_device) Heartbeat::current()->lost_device = true;
+    if (role.factory.host && !report.misuse && !raised.loses_device && !is_from_host()) {
+      report.misuse = "rankcheck cannot handle what it returns or holds: " + raised.message;
+    }
     report.failure = incomplete_run(std::move(raised), context.step);
   }
   context.instrument = nullptr;

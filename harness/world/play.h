@@ -5,6 +5,7 @@
 #include <string>
 #include "harness/rank/training_loop.h"
 #include "harness/simulator/simulator.h"
+#include "harness/world/run.h"
 
 namespace rankcheck {
 
@@ -18,11 +19,11 @@ struct RankReport {
   int waits_in_backward = 0;
 };
 
-using RankAction = std::function<void(TrainingLoop&)>;
+Role role_of(const RunRequest& request);
 
-// Runs `action` as the thread's current rank, under the taps that the role's options ask for.
+// Plays the part as the thread's current rank, under the taps that the role's options ask for.
 // Whatever it throws is in the report.
-RankReport play_rank(const Role& role, const RankAction& action = &TrainingLoop::run_steps);
+RankReport play_rank(const Role& role, Part part);
 
 // Runs the simulator, with `play` as the body of each rank.
 Run collect_run(Simulator& simulator, int ranks, const std::function<RankReport(int rank)>& play);

@@ -14,8 +14,7 @@ class RealWorld {
   [[nodiscard]] virtual std::string backend() const = 0;
 
   // In a worker; one at a time.
-  virtual Run run(const Plan& plan, const Case& test_case, const Batch& batch,
-                  const RunOptions& options) = 0;
+  virtual Run run(const RunRequest& request) = 0;
 
   // In the supervisor. A rank that died, or a run that was cut short, leaves the world unfit. After
   // a restart, workers must be forked anew. It throws UsageError if the ranks are a launcher's.

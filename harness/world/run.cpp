@@ -1,23 +1,27 @@
 #include "harness/world/run.h"
 
 #include "harness/base/heartbeat.h"
+#include "harness/calls/run_setup.h"
 #include "harness/case/shape.h"
 #include "harness/world/play.h"
+#include "harness/world/rank_processes.h"
 #include "harness/world/real_world.h"
 
 namespace rankcheck {
 namespace {
 
-Run simulate(const Role& role, const RankAction& action = &TrainingLoop::run_steps) {
+Run simulate(const RunRequest& request) {
+  if (RankProcesses* processes = RunSetup::current().processes) return processes->run(request, {});
+  const Role role = role_of(request);
   const int ranks = role.contract.ranks();
   Simulator simulator(ranks, role.test_case.schedule, role.options.eager);
-  return collect_run(simulator, ranks, [&](int) { return play_rank(role, action); });
+  return collect_run(simulator, ranks, [&](int) { return play_rank(role, request.part); });
 }
 
-Run simulate_reference(const Role& role, const RankAction& action = &TrainingLoop::run_steps) {
+Run simulate_reference(const RunRequest& request) {
   Heartbeat& heartbeat = *Heartbeat::current();
-  heartbeat.start_run(true, numbers_in(role.batch));
-  Run run = simulate(role, action);
+  heartbeat.start_run(true, numbers_in(request.batch));
+  Run run = simulate(request);
   heartbeat.reference_seconds = heartbeat.seconds_in_run();
   return run;
 }
@@ -30,23 +34,25 @@ Batch prepare_batch(const Plan& plan, const Case& test_case) {
   if (!plan.reference.stateful && !plan.signature().has_modules()) return batch;
   // Built in the case's dtype, so that its state is already rounded. If it raises, so will the
   // reference itself, which is where that is reported.
-  const RunOptions options{.in_case_dtype = true};
-  Batch started = batch;
-  simulate_reference(reference_role(plan, test_case, batch, options),
-                     [&](TrainingLoop& loop) { loop.copy_state_to(started); });
-  return started;
+  Run start = simulate_reference(
+      {Part::start_of_reference, plan, test_case, batch, {.in_case_dtype = true}});
+  for (StepRecord& state : start.ranks.back().steps) {
+    batch.parameters = std::move(state.parameters);
+    batch.buffers = std::move(state.buffers);
+  }
+  return batch;
 }
 
 Run run_subject(const Plan& plan, const Case& test_case, const Batch& batch,
                 const RunOptions& options) {
   Heartbeat::current()->start_run(false, numbers_in(batch));
-  if (plan.real_world != nullptr) return plan.real_world->run(plan, test_case, batch, options);
-  return simulate(subject_role(plan, test_case, batch, options));
+  const RunRequest request{Part::subject, plan, test_case, batch, options};
+  return plan.real_world != nullptr ? plan.real_world->run(request) : simulate(request);
 }
 
 Run run_reference(const Plan& plan, const Case& test_case, const Batch& batch,
                   const RunOptions& options) {
-  return simulate_reference(reference_role(plan, test_case, batch, options));
+  return simulate_reference({Part::reference, plan, test_case, batch, options});
 }
 
 }  // namespace rankcheck

@@ -8,6 +8,17 @@ namespace rankcheck {
 
 // Runs subjects and references. Arrays go in and come out, so the code above needs no tensors.
 
+// The reference's start is only built, and the one step of its record holds its state.
+enum class Part : std::uint8_t { subject, reference, start_of_reference };
+
+struct RunRequest {
+  Part part;
+  const Plan& plan;
+  const Case& test_case;
+  const Batch& batch;
+  const RunOptions& options;
+};
+
 // The case's inputs, and the state that its reference starts with.
 Batch prepare_batch(const Plan& plan, const Case& test_case);
 

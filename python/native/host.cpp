@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <utility>
+#include "harness/calls/run_setup.h"
 #include "python/native/frames.h"
 #include "python/native/runtime.h"
 
@@ -13,13 +14,24 @@ py::object new_rank_state(const Rank& rank) {
   static const py::handle type =
       py::object(py::module_::import("rankcheck._rank_state").attr("RankState")).release();
   const NodePlace node = RankContext::current().announced_node();
+  const Needs& needs = RunSetup::current().needs;
   return type(rank.rank, rank.world_size, py::make_tuple(node.rank, node.size),
-              !rank.device.is_cpu());
+              !rank.device.is_cpu(), needs.stand_in, needs.isolation != Isolation::threads);
 }
 
 class PythonHost final : public RankHost {
  public:
   explicit PythonHost(const Rank& rank) : state_(keep(new_rank_state(rank))) {}
+
+  ~PythonHost() override {
+    const py::gil_scoped_acquire gil;
+    PyObject* result = PyObject_CallMethod(state_->ptr(), "close", nullptr);
+    if (result == nullptr) PyErr_WriteUnraisable(state_->ptr());
+    Py_XDECREF(result);
+  }
+
+  PythonHost(const PythonHost&) = delete;
+  PythonHost& operator=(const PythonHost&) = delete;
 
   void seed(std::uint32_t value) override {
     with_python([&] { state_->attr("seed")(value); });
@@ -47,6 +59,14 @@ class PythonHost final : public RankHost {
       return place_of(
           py::module_::import("rankcheck._places").attr("expression_of")(subjects_frame()));
     });
+  }
+
+  bool is_on_host(const at::Tensor& tensor) override {
+    return with_python([&] { return state_->attr("is_on_host")(tensor).cast<bool>(); });
+  }
+
+  bool has_other_threads() override {
+    return with_python([&] { return state_->attr("has_other_threads")().cast<bool>(); });
   }
 
  private:

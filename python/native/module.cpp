@@ -5,6 +5,7 @@
 #include "harness/calls/group.h"
 #include "harness/cluster/carrier.h"
 #include "harness/tensors/tensors.h"
+#include "python/native/habits.h"
 #include "python/native/results.h"
 #include "python/native/runtime.h"
 #include "python/native/subjects.h"
@@ -77,6 +78,7 @@ PYBIND11_MODULE(_native, native) {
   using namespace rankcheck;
   register_backend({.name = "gloo", .connect = python::connect_gloo});
   python::bind_rank(native);
+  python::bind_habits(native);
   native.def("make_group", make_group);
   native.def("world_group", [] { return world_group(); });
   native.def("expose", expose);

@@ -5,7 +5,8 @@
 #include <utility>
 
 #include "harness/base/interrupt.h"
-#include "harness/calls/group.h"
+#include "harness/calls/rank_context.h"
+#include "harness/calls/run_setup.h"
 #include "python/native/host.h"
 #include "rankcheck/errors.h"
 #include "rankcheck/subject.h"
@@ -50,7 +51,7 @@ class PythonInstance final : public Instance {
 
 int fork_worker() {
   const int child = fork_interpreter();
-  if (child == 0) prepare_process(kBackendName);
+  if (child == 0) prepare_process();
   return child;
 }
 
@@ -68,8 +69,8 @@ int fork_interpreter() {
   return child;
 }
 
-void prepare_process(const std::string& backend) {
-  with_python([&] { py::module_::import("rankcheck._process").attr("prepare_process")(backend); });
+void prepare_process() {
+  with_python([&] { py::module_::import("rankcheck._process").attr("prepare_process")(); });
 }
 
 Handle keep(py::object object) {
@@ -87,6 +88,11 @@ void rethrow(const py::error_already_set& error) {
           .cast<std::tuple<std::string, std::string, std::string>>();
   if (error.matches(errors.attr("UsageError"))) throw UsageError(message);
   if (error.matches(PyExc_KeyboardInterrupt)) throw Interrupted();
+  if (const RankContext* context = RankContext::find();
+      context != nullptr && context->host != nullptr) {
+    py::module_::import("rankcheck._rank_state")
+        .attr("look_at_exception")(error.value(), trace, !context->device.is_cpu());
+  }
   Raised raised{
       .type = type,
       .message = message,
@@ -110,9 +116,11 @@ SourcePlace place_of(const py::handle& place) {
 }
 
 Factory factory_of(const py::object& implementation) {
+  const py::object hosted =
+      py::module_::import("rankcheck._runtime").attr("Hosted")(implementation);
   return {
       .build =
-          [kept = keep(implementation)](const Rank& rank) {
+          [kept = keep(hosted)](const Rank& rank) {
             return with_python([&] {
               return std::make_shared<PythonInstance>(keep(kept->attr("build")(borrowed(rank))));
             });
@@ -121,10 +129,9 @@ Factory factory_of(const py::object& implementation) {
       .host = make_host,
       .fork = fork_worker,
       .write_script =
-          [kept = keep(implementation)](const std::string& reproduction) {
+          [kept = keep(hosted)](const std::string& reproduction) {
             return with_python([&] {
-              return py::module_::import("rankcheck._script")
-                  .attr("write")(*kept, reproduction)
+              return kept->attr("write_script")(reproduction, RunSetup::current().needs.stand_in)
                   .cast<std::string>();
             });
           }};

@@ -31,8 +31,8 @@ std::invoke_result_t<Call> with_python(const Call& call) {
 SourcePlace place_of(const py::handle& place);
 
 int fork_interpreter();
-// Once in each process that runs subjects. They are told that this is their backend.
-void prepare_process(const std::string& backend);
+// In each process that runs subjects.
+void prepare_process();
 
 // The factory of a rankcheck._implementation.Implementation.
 Factory factory_of(const py::object& implementation);

@@ -5,6 +5,7 @@
 #include "harness/base/text.h"
 #include "harness/case/names.h"
 #include "harness/plan/plan.h"
+#include "python/native/habits.h"
 #include "python/native/runtime.h"
 
 namespace rankcheck::python {
@@ -94,6 +95,7 @@ Subject subject_of(const py::handle& declared) {
   const py::tuple both = py::module_::import("rankcheck._implementation")
                              .attr("subject_and_reference")(declared, interface_of(plan));
   subject.factory = factory_of(both[0]);
+  subject.factory.runtime = runtime_of(declared);
   subject.declaration.fixed_rows = field<bool>(both[0], "fixes_rows");
   if (both[1].is_none()) return subject;
   subject.declaration.reference = factory_of(both[1]);

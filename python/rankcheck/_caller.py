@@ -58,7 +58,7 @@ def _check_in_fork(subject: Declared, target: bytes, flags: dict[str, bytes]) ->
         result = _check_afresh(call, "has started CUDA, which its forks cannot use")
     except _NoCleanProcess:
         result = call()  # The subject may have no need of CUDA.
-        if not result and "CUDA" in result.text:
+        if not result and ("CUDA" in result.text or "GPU" in result.text):
             raise
     return _with_notes(result, notes)
 

@@ -14,6 +14,7 @@ from rankcheck._scopes import Scope, scopes
 class Home:
     folder: str
     scope: Scope | None = None
+    target_for_each_rank: str | None = None  # Set if its import asks for the rank.
 
     def enter(self) -> None:
         """Only for a process that runs subjects: the others' paths are relative to the command."""

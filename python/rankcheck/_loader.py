@@ -1,16 +1,18 @@
 """Imports a target, and finds its subjects."""
 
 import contextlib
+import functools
 import importlib
 import importlib.util
 import os
 import sys
 import traceback
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-from rankcheck import _mistakes
+from rankcheck import _mistakes, _rank_import, _stand_in, _torch_calls, _torch_hooks
 from rankcheck._declaration import Declared, Misdeclared, declarations, forget
 from rankcheck._errors import UsageError, user_frames
 from rankcheck._exits import staying_alive
@@ -27,6 +29,7 @@ def load(encoded_target: bytes) -> list[Declared | Misdeclared]:
             working_in(os.curdir),
             staying_alive(target),
             _mistakes.kept(),
+            _as_lone_rank(),
         ):
             module, home = _import(target)
     except UsageError as error:
@@ -36,9 +39,38 @@ def load(encoded_target: bytes) -> list[Declared | Misdeclared]:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
+        if reason := _stand_in.cannot_run_here(error):
+            raise UsageError(f"{target} cannot be checked here: {reason}") from None
         lines = traceback.format_list(user_frames(error.__traceback__))
         lines += traceback.format_exception_only(error)
         raise UsageError(f"cannot import {target}; mend this:\n{''.join(lines).rstrip()}") from None
+    if _rank_import.was_noticed():
+        home = replace(home, target_for_each_rank=target)
+    return _declared_in(module, home)
+
+
+@functools.cache
+def load_for_rank(target: str) -> list[Declared | Misdeclared]:
+    """Within a rank's run, in its own process. As under torchrun, it has yet to join the world."""
+    _torch_hooks.leave_world()
+    try:
+        with _mistakes.kept():
+            return _declared_in(*_import(target))
+    finally:
+        _torch_hooks.join_world()
+
+
+@contextlib.contextmanager
+def _as_lone_rank() -> Iterator[None]:
+    _torch_calls.install()
+    try:
+        with _rank_import.noticing(), _stand_in.importing():
+            yield
+    finally:
+        _torch_calls.end_import()
+
+
+def _declared_in(module: ModuleType, home: Home) -> list[Declared | Misdeclared]:
     members = {id(member) for member in vars(module).values()}
     return [
         replace(each, home=home) if isinstance(each, Declared) else each

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import functools
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,6 +12,8 @@ from torch.nn.parallel import DistributedDataParallel
 from rankcheck._binding import Interface, Parameters
 from rankcheck._errors import UsageError
 from rankcheck._inputs import Input
+from rankcheck._model_copies import new_model
+from rankcheck._model_copies import unwrapped as unwrapped
 from rankcheck._native import Model, Rank
 
 
@@ -50,30 +50,11 @@ def build_models(
     for index, (name, each) in enumerate(inputs.items()):
         if each.factory is not None:
             named = _parameters_of(name, each.factory).among(arguments)
-            template = _template(each.factory, index, tuple((key, arguments[key]) for key in named))
+            model = new_model(each.factory, index, tuple((key, arguments[key]) for key in named))
             # Through the case's dtype, so that a float64 reference has the same rounded weights.
-            model = copy.deepcopy(template).to(rank.case_dtype).to(rank.device, rank.dtype)
+            model = model.to(rank.case_dtype).to(rank.device, rank.dtype)
             models[name] = wrap(model, each.ddp_options)
     return models
-
-
-def unwrapped(model: torch.nn.Module) -> torch.nn.Module:
-    return model.module if isinstance(model, DistributedDataParallel) else model
-
-
-@functools.lru_cache(maxsize=4)
-def _template(
-    factory: Callable[..., Any], seed: int, keywords: tuple[tuple[str, Any], ...]
-) -> torch.nn.Module:
-    """Built once, since it may be loaded from disk; and from a fixed seed, so that cases repeat."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        model = factory(**dict(keywords))
-    if not isinstance(model, torch.nn.Module):
-        raise UsageError(
-            f"the factory in module() returns a {type(model).__name__}; return an nn.Module"
-        )
-    return unwrapped(model)
 
 
 def _in_ddp(model: torch.nn.Module, options: Mapping[str, Any]) -> torch.nn.Module:
@@ -81,6 +62,9 @@ def _in_ddp(model: torch.nn.Module, options: Mapping[str, Any]) -> torch.nn.Modu
         return model  # DDP refuses a frozen model, such as a teacher.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # Newer versions rename broadcast_buffers.
-        return DistributedDataParallel(
-            model, **{"broadcast_buffers": False, "init_sync": False, **options}
-        )
+        try:
+            return DistributedDataParallel(
+                model, **{"broadcast_buffers": False, "init_sync": False, **options}
+            )
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise UsageError(f"rankcheck cannot put its model into DDP: {error}") from None

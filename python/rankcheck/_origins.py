@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 
 from rankcheck._errors import PACKAGE_FOLDER, user_frames
+from rankcheck._libraries import STANDARD_FOLDER
 
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 _DDP_FILE = os.path.join(_TORCH_FOLDER, "nn", "parallel", "distributed.py")
@@ -25,7 +26,9 @@ def _encoded(text: str) -> bytes:
 
 
 def _is_users(path: str) -> bool:
-    return not (path.startswith((PACKAGE_FOLDER, _TORCH_FOLDER)) or path.endswith("contextlib.py"))
+    is_standard = path.startswith(STANDARD_FOLDER) and "-packages" not in path
+    is_wrapper = path.endswith(f"{os.sep}typing_extensions.py")
+    return not (path.startswith((PACKAGE_FOLDER, _TORCH_FOLDER)) or is_standard or is_wrapper)
 
 
 def frames_of(trace: TracebackType | None) -> list[tuple[bytes, int, bytes, bytes, bool]]:

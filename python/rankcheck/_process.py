@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import functools
 import gc
 import io
 import signal
@@ -10,13 +11,14 @@ import sys
 
 import torch
 
-from rankcheck import _torch_hooks
+from rankcheck import _debugger, _environment, _stand_in, _torch_calls, _torch_hooks
 
 _STDERR = 2
 
 
-def prepare_process(backend: str) -> None:
-    """Called once in each worker and in each real rank."""
+@functools.cache
+def prepare_process() -> None:
+    """Called in each worker and in each real rank. Their own forks inherit it."""
     # The collector would otherwise walk, and so copy, every page of the parent's imports.
     gc.freeze()
     gc.enable()
@@ -25,4 +27,9 @@ def prepare_process(backend: str) -> None:
     faulthandler.register(signal.SIGUSR1, _STDERR, all_threads=False)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
-    _torch_hooks.install(backend)
+    _torch_calls.install()
+    _torch_hooks.join_world()
+    _stand_in.install()
+    _debugger.install()
+    _environment.watch()
+    _environment.join_job()

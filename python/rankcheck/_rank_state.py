@@ -2,28 +2,51 @@
 
 from __future__ import annotations
 
-import os
+import threading
+from types import TracebackType
 
 import torch
 
+from rankcheck import _debugger, _environment, _native, _stand_in, _torch_hooks
 from rankcheck._random_state import NumpyRandomState, PythonRandomState
-from rankcheck._torch_hooks import RankGroups
 
 
 class RankState:
-    """Only one rank runs at a time, so its share is swapped in and out."""
+    """For one run. Where ranks are threads, one runs at a time, and its share is swapped in."""
 
-    def __init__(self, rank: int, world_size: int, node: tuple[int, int], on_gpu: bool) -> None:
+    def __init__(
+        self,
+        rank: int,
+        world_size: int,
+        node: tuple[int, int],
+        on_gpu: bool,
+        has_stand_in: bool,
+        has_own_process: bool,
+    ) -> None:
         if on_gpu:
             # Until then `checkpoint` saves no GPU's random state, and seeds wait in a queue.
             torch.cuda.init()
-        self._rank, self._local_rank = b"%d" % rank, b"%d" % node[0]
-        self._groups = RankGroups(world_size)
+            _torch_hooks.send_objects_from_gpu()
+        self._numbers = {b"RANK": rank, b"LOCAL_RANK": node[0], b"GROUP_RANK": rank // node[1]}
+        self._groups = _torch_hooks.RankGroups(world_size, has_own_process=has_own_process)
         self._python = PythonRandomState()
         self._numpy = NumpyRandomState(rank)
-        os.environb[b"WORLD_SIZE"] = b"%d" % world_size
-        os.environb[b"LOCAL_WORLD_SIZE"] = b"%d" % node[1]
+        _environment.set_numbers({b"WORLD_SIZE": world_size, b"LOCAL_WORLD_SIZE": node[1]})
         self.resume()
+        self._on_gpu = on_gpu
+        if not on_gpu:
+            _stand_in.enter(has_stand_in)
+        if has_own_process:
+            _debugger.start_rank(rank)
+
+    def close(self) -> None:
+        if self._on_gpu:
+            return
+        use = _stand_in.leave()
+        if use.wanted:
+            _native.want_stand_in()
+        for note in use.notes:
+            _native.note(note)
 
     def seed(self, value: int) -> None:
         self._python.seed(value)
@@ -34,8 +57,20 @@ class RankState:
         self._numpy.save()
 
     def resume(self) -> None:
-        os.environb[b"RANK"] = self._rank
-        os.environb[b"LOCAL_RANK"] = self._local_rank
+        _environment.set_numbers(self._numbers)
         self._groups.become_current()
         self._python.restore()
         self._numpy.restore()
+
+    is_on_host = staticmethod(_stand_in.is_on_host)
+
+    @staticmethod
+    def has_other_threads() -> bool:
+        return threading.active_count() > 1
+
+
+def look_at_exception(error: BaseException, trace: TracebackType | None, on_gpu: bool) -> None:
+    """For one that ends a rank's run."""
+    if not on_gpu and (reason := _stand_in.cannot_run_here(error.with_traceback(trace))):
+        _native.cannot_run(reason)
+    _debugger.after_exception(error, trace)

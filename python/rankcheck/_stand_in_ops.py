@@ -213,10 +213,11 @@ class _Mode(TorchFunctionMode):
         if kwargs.get("pin_memory") and served() is not None:
             name_gpu()
             kwargs = kwargs | {"pin_memory": False}
-        return _SPECIAL.get(func, _any_op)(func, args, kwargs)
+        handler: Function = _SPECIAL.get(func, _any_op)
+        return handler(func, args, kwargs)
 
 
-_MODE = _Mode()  # type: ignore[no-untyped-call]
+_MODE = _Mode()
 
 
 def watching() -> contextlib.AbstractContextManager[None]:

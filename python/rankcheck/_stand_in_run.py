@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from rankcheck import _stand_in_callers as callers
 
-NAMES_THE_GPU = "It names the GPU, and the CPU stood in for it."
-USES_BATCH_NORM_KERNELS = "SyncBatchNorm's CUDA kernels were replaced by rankcheck's CPU kernels."
+NAMES_THE_GPU = "it names the GPU, and the CPU stood in for that"
+USES_BATCH_NORM_KERNELS = "SyncBatchNorm's CUDA kernels were replaced by rankcheck's CPU kernels"
 
 
 class NeedsGpu(RuntimeError):

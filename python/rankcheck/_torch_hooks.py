@@ -1,4 +1,4 @@
-"""Makes torch.distributed see rankcheck's groups. Every use of its private names is in this file.
+"""Makes torch.distributed see rankcheck's groups.
 
 Such a group answers for whichever rank calls it, so all ranks share one registry.
 """
@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import functools
 import importlib
+import itertools
+import sys
 from typing import Any, ClassVar
 
 import torch
@@ -14,14 +16,16 @@ import torch.distributed as dist
 import torch.distributed._functional_collectives
 import torch.distributed.nn
 
-from rankcheck import _native
+from rankcheck import _native, _rank_import
 from rankcheck._errors import UsageError
 
-_backend = ""
+# In PyTorch's tables, the backend of a group that was asked for none. Subjects are told another.
+_UNSPECIFIED = "rankcheck"
 _c10d: Any = dist.distributed_c10d
 _c10d_native: Any = torch._C._distributed_c10d
 _groups: dict[str, dist.ProcessGroup] = {}
 _whole_world_groups: list[dist.ProcessGroup] = []
+_numbers_of_process = itertools.count(1)
 
 for _hook in (
     "_world",
@@ -41,9 +45,11 @@ class RankGroups:
 
     current: ClassVar[RankGroups]
 
-    def __init__(self, world_size: int) -> None:
+    def __init__(self, world_size: int, *, has_own_process: bool) -> None:
         self.world_size = world_size
-        self.made = 0
+        # A process that serves one world alone may still hold earlier runs' groups, by their names.
+        self.numbers = _numbers_of_process if has_own_process else itertools.count(1)
+        self.promised: list[tuple[dist.Work, torch.futures.Future[Any]]] = []
         self._coalescing: dict[dist.ProcessGroup, Any] = {}
         for group in _whole_world_groups:
             if len(_c10d._world.pg_group_ranks.get(group, ())) != world_size:
@@ -54,20 +60,36 @@ class RankGroups:
         _c10d._world._pg_coalesce_state = self._coalescing
 
 
-def install(backend: str) -> None:
-    """Libraries branch on the backend's name, so the groups give that of the real one."""
-    global _backend
-    _backend = dist.Backend(backend)
-    if backend not in dist.Backend.backend_list:
-        dist.Backend.register_backend(backend, _refuse, devices=["cpu", "cuda"])
-    if backend == dist.Backend.NCCL:
-        _c10d._get_object_coll_device = lambda _group=None: "cuda"
+@functools.cache
+def install() -> None:
+    dist.Backend.register_backend(_UNSPECIFIED, _refuse, devices=["cpu", "cuda"])
     _c10d_native._unregister_all_process_groups()  # Those of a program that called check().
     _c10d._process_group_name = _next_group_name
     _c10d._new_process_group_helper = _new_group
-    world = _native.world_group()
-    _register(world, "0", whole_world=True)
-    _c10d._world.default_pg = world
+    _register(_native.world_group(), "0", whole_world=True)
+
+
+def join_world() -> None:
+    _c10d._world.default_pg = _native.world_group()
+
+
+def leave_world() -> None:
+    _c10d._world.default_pg = None
+
+
+def send_objects_from_gpu() -> None:
+    _c10d._get_object_coll_device = lambda _group=None: "cuda"
+
+
+def compiled_frames() -> int:
+    """How many torch.compile has taken. Its code for one rank may hold that rank's number."""
+    utilities = sys.modules.get("torch._dynamo.utils")
+    return 0 if utilities is None else int(utilities.counters["frames"]["total"])
+
+
+def defines_plain_values(module: str) -> bool:
+    """Of PyTorch's modules, those of dtypes, devices, ops and scripted functions."""
+    return module in ("torch", "torch._ops", "torch.jit") or module.startswith("torch._C")
 
 
 def import_for_ddp() -> None:
@@ -115,12 +137,12 @@ def layer_group(rank: int, size: int) -> dist.ProcessGroup | None:
     return group
 
 
-def _register(group: dist.ProcessGroup, name: str, *, whole_world: bool) -> None:
+def _register(group: dist.ProcessGroup, name: str, *, whole_world: bool, backend: str = "") -> None:
     world = _c10d._world
     group._set_group_name(name)  # type: ignore[arg-type]
-    world.pg_map[group] = (_backend, _c10d_native.HashStore())
+    world.pg_map[group] = (backend or _UNSPECIFIED, _c10d_native.HashStore())
     world.pg_names[group] = name
-    world.pg_backend_config[group] = f"cpu:{_backend},cuda:{_backend}"
+    world.pg_backend_config[group] = f"cpu:{_UNSPECIFIED},cuda:{_UNSPECIFIED}"
     world.pg_to_tag[group] = f"ptd:{name}"
     for tag in ("", f"ptd:{name}"):
         world.tags_to_pg.setdefault(tag, []).append(group)
@@ -129,33 +151,34 @@ def _register(group: dist.ProcessGroup, name: str, *, whole_world: bool) -> None
         _whole_world_groups.append(group)
 
 
-def _group(name: str, members: list[int]) -> dist.ProcessGroup:
+def _group(name: str, members: list[int], backend: str = "") -> dist.ProcessGroup:
     """Groups outlive a run, since user code may keep one in a global."""
-    key = f"{name} {members}"
+    key = f"{name} {members} {backend}".strip()
     if key not in _groups:
-        _groups[key] = _native.make_group(name, members)
-        _register(_groups[key], key, whole_world=not members)
+        _groups[key] = _native.make_group(name, members, backend)
+        _register(_groups[key], key, whole_world=not members, backend=backend)
     return _groups[key]
 
 
 def _next_group_name(ranks: list[int], use_hashed_name: bool) -> str:
     if use_hashed_name:
         return f"group of {ranks}"
-    RankGroups.current.made += 1
-    return f"group {RankGroups.current.made}"
+    return f"group {next(RankGroups.current.numbers)}"
 
 
 def _new_group(
     _size: int,
     group_rank: int | None,
     members: list[int],
-    _asked_backend: str,
+    backend: str,
     store: object,
     name: str,
     **_options: object,
 ) -> tuple[object, object]:
-    """Whatever backend is asked for, the group is on the one that is in use."""
+    """The group answers to the backend that is asked for, whichever carries its calls."""
+    _rank_import.notice()
     if group_rank is None:
         return dist.GroupMember.NON_GROUP_MEMBER, None
     is_whole_world = members == list(range(RankGroups.current.world_size))
-    return _group(name, [] if is_whole_world else members), store
+    asked = "" if backend == _UNSPECIFIED else str(backend)
+    return _group(name, [] if is_whole_world else members, asked), store

@@ -37,18 +37,19 @@ def verdicts(outcome):
     return [each["verdict"] for each in outcome.report["subjects"]]
 
 
-def _become_the_script(script, folder, output):
+def _become_the_script(script, folder, output, with_rankcheck):
     os.chdir(folder)
     os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
-    sys.modules["rankcheck"] = None  # So that importing it fails.
+    if not with_rankcheck:
+        sys.modules["rankcheck"] = None  # So that importing it fails.
     runpy.run_path(script, run_name="__main__")
 
 
-def script_verdict(program, finding):
+def script_verdict(program, finding, with_rankcheck=False):
     """Runs its script without rankcheck: "passes", "shows the fault", or else what went wrong."""
     assert finding["script_file"], finding.get("no_script_because")
     output = program.folder / "script.log"
-    arguments = (finding["script_file"], program.folder, output)
+    arguments = (finding["script_file"], program.folder, output, with_rankcheck)
     process = warm_start.SERVER.Process(target=_become_the_script, args=arguments)
     process.start()
     process.join()

@@ -60,8 +60,9 @@ def test_the_engine_names_no_family():
     assert [str(each) for each in engine if name.search(each.read_text())] == []
 
 
-def test_private_names_of_pytorch_are_used_in_three_files():
+def test_private_names_of_pytorch_are_used_only_in_files_that_say_so():
     private = re.compile(r"\b(torch|dist)(\.\w+)*\._[A-Za-z]")
     files = [*(ROOT / "python").rglob("*.py"), *(ROOT / "python/native").iterdir()]
     users = {each.name for each in files if private.search(each.read_text())}
-    assert users == {"_torch_hooks.py", "_stand_in_private.py", "_caller_private.py"}
+    assert all(re.fullmatch(r"_torch_\w+\.py|\w+_private\.py", each) for each in users), users
+    assert "_torch_hooks.py" in users

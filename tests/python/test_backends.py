@@ -43,7 +43,7 @@ def test_every_collective_conforms(program, backend):
 def test_the_simulator_warns_of_exactly_what_gloo_rejects(program):
     arguments = ["check", program.root / "tests/python/subjects/portability.py", "--cases", 1]
     simulated = program(*arguments)
-    assert list(simulated.faults().values()) == ["pass"] * 14
+    assert list(simulated.faults().values()) == ["pass"] * 24
     warned = {
         each["name"]
         for each in simulated.report["subjects"]

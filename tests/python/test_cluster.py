@@ -17,7 +17,7 @@ TARGETS = ["syncbn/welford", "faulty/spliced_with_local_loss"]
 FAULTS = {"syncbn/welford": "pass", "faulty/spliced_with_local_loss": "gradient cut"}
 NOTES_ITS_PROCESS = """
     def noted(x):
-        if dist.get_backend() != "rankcheck":
+        if dist.get_world_size() > 1 and dist.get_backend() != "nccl":  # Not on the simulator.
             open(f"rank-{dist.get_rank()}-{os.getpid()}", "w").close()
         return spread(x)
 """

@@ -72,8 +72,8 @@ def test_a_rank_on_a_gpu_starts_pythons_side_of_cuda():
         import os, torch
         from rankcheck._rank_state import RankState
         torch.cuda.init = lambda: print("init")
-        RankState(0, 4, (0, 4), False)
-        RankState(3, 4, (1, 2), True)
+        RankState(0, 4, (0, 4), False, False, False).close()
+        RankState(3, 4, (1, 2), True, False, False)
         print(*map(os.environ.get, ["RANK", "LOCAL_RANK", "LOCAL_WORLD_SIZE"]))
     """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "init\n3 1 2\n"

@@ -213,7 +213,9 @@ def test_each_rank_has_its_own_process_wide_state(program):
             seed()
             dist.barrier()
             assert draw() == expected
-            assert os.environ["RANK"] == os.environ["LOCAL_RANK"] == str(dist.get_rank())
+            assert os.environ["RANK"] == str(dist.get_rank())
+            on_node = int(os.environ["LOCAL_WORLD_SIZE"])
+            assert os.environ["LOCAL_RANK"] == str(dist.get_rank() % on_node)
             assert os.environ["WORLD_SIZE"] == str(dist.get_world_size())
             return spread(x)
 

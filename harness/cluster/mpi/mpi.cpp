@@ -1,6 +1,8 @@
 #include <ATen/ATen.h>
 #include <mpi.h>
 
+#include <deque>
+
 #include <map>
 #include <stdexcept>
 
@@ -74,47 +76,75 @@ MPI_Op reduction_of(const Call& call) {
   return reductions.at(call.reduce_op.op_);
 }
 
-int start(const Call& call, const Packed& in, const Packed& out, MPI_Comm group,
+int issue(const Call& call, const Packed& in, const Packed& out, MPI_Comm group,
           MPI_Request* request) {
   MPI_Datatype type = carried_type(call).second;
   switch (call.operation) {
     case Operation::all_reduce:
-      return MPI_Allreduce(in.data(), out.data(), in.count(), type, reduction_of(call), group);
+      return MPI_Iallreduce(in.data(), out.data(), in.count(), type, reduction_of(call), group,
+                            request);
     case Operation::broadcast: {
       const Packed& both = call.inputs.empty() ? out : in;
-      return MPI_Bcast(both.data(), both.count(), type, call.peer, group);
+      return MPI_Ibcast(both.data(), both.count(), type, call.peer, group, request);
     }
     case Operation::reduce:
-      return MPI_Reduce(in.data(), out.data(), in.count(), type, reduction_of(call), call.peer,
-                        group);
+      return MPI_Ireduce(in.data(), out.data(), in.count(), type, reduction_of(call), call.peer,
+                         group, request);
     case Operation::all_gather:
     case Operation::all_gather_into_tensor:
-      return MPI_Allgatherv(in.data(), in.count(), type, out.data(), out.counts.data(),
-                            out.offsets.data(), type, group);
+      return MPI_Iallgatherv(in.data(), in.count(), type, out.data(), out.counts.data(),
+                             out.offsets.data(), type, group, request);
     case Operation::gather:
-      return MPI_Gatherv(in.data(), in.count(), type, out.data(), out.counts.data(),
-                         out.offsets.data(), type, call.peer, group);
+      return MPI_Igatherv(in.data(), in.count(), type, out.data(), out.counts.data(),
+                          out.offsets.data(), type, call.peer, group, request);
     case Operation::scatter:
-      return MPI_Scatterv(in.data(), in.counts.data(), in.offsets.data(), type, out.data(),
-                          out.count(), type, call.peer, group);
+      return MPI_Iscatterv(in.data(), in.counts.data(), in.offsets.data(), type, out.data(),
+                           out.count(), type, call.peer, group, request);
     case Operation::reduce_scatter:
     case Operation::reduce_scatter_tensor:
-      return MPI_Reduce_scatter(in.data(), out.data(), in.counts.data(), type, reduction_of(call),
-                                group);
+      return MPI_Ireduce_scatter(in.data(), out.data(), in.counts.data(), type, reduction_of(call),
+                                 group, request);
     case Operation::all_to_all:
     case Operation::all_to_all_single:
-      return MPI_Alltoallv(in.data(), in.counts.data(), in.offsets.data(), type, out.data(),
-                           out.counts.data(), out.offsets.data(), type, group);
-    // Sends and receives are matched before they get here, so their tags have done their work.
+      return MPI_Ialltoallv(in.data(), in.counts.data(), in.offsets.data(), type, out.data(),
+                            out.counts.data(), out.offsets.data(), type, group, request);
     case Operation::send:
-      return MPI_Isend(in.data(), in.count(), type, call.peer, 0, group, request);
+      return MPI_Isend(in.data(), in.count(), type, call.peer, call.tag, group, request);
     case Operation::recv:
-      return MPI_Irecv(out.data(), out.count(), type, call.peer, 0, group, request);
+      return MPI_Irecv(out.data(), out.count(), type, call.peer, call.tag, group, request);
     case Operation::barrier:
       break;
   }
-  return MPI_Barrier(group);
+  return MPI_Ibarrier(group, request);
 }
+
+// A call that MPI is working on. It must not move, since MPI reads its counts until the wait.
+class StartedCall {
+ public:
+  StartedCall(const Call& call, MPI_Comm group, std::int64_t ranks)
+      : in_(call.inputs, carried_type(call).first),
+        out_(call.outputs, carried_type(call).first),
+        divisor_(is_reduction(call.operation) && call.reduce_op.op_ == ReduceOp::AVG ? ranks : 1) {
+    in_.fill();
+    check(issue(call, in_, out_, group, &request_));
+  }
+
+  void wait() {
+    check(MPI_Wait(&request_, MPI_STATUS_IGNORE));  // NOLINT(clang-analyzer-optin.mpi.MPI-Checker)
+    if (divisor_ > 1) {
+      const bool is_whole = out_.buffer.scalar_type() == at::kLong;
+      out_.buffer.div_(divisor_,
+                       is_whole ? std::optional<std::string_view>("trunc") : std::nullopt);
+    }
+    out_.hand_out();
+  }
+
+ private:
+  Packed in_;
+  Packed out_;
+  std::int64_t divisor_;
+  MPI_Request request_ = MPI_REQUEST_NULL;
+};
 
 class MpiCarrier final : public Carrier {
  public:
@@ -136,21 +166,10 @@ class MpiCarrier final : public Carrier {
     for (auto& [members, group] : std::exchange(groups_, {})) check(MPI_Comm_free(&group));
   }
 
-  void carry(const Members& members, std::span<const Call> calls) override {
-    std::vector<std::pair<Packed, Packed>> buffers;
-    std::vector<MPI_Request> requests(calls.size(), MPI_REQUEST_NULL);
-    for (const Call& call : calls) {
-      const at::ScalarType type = carried_type(call).first;
-      const auto& [in, out] =
-          buffers.emplace_back(Packed(call.inputs, type), Packed(call.outputs, type));
-      in.fill();
-      check(start(call, in, out, groups_.at(members), &requests[buffers.size() - 1]));
-      if (!is_reduction(call.operation) || call.reduce_op.op_ != ReduceOp::AVG) continue;
-      out.buffer.div_(std::ssize(members),
-                      type == at::kLong ? std::optional<std::string_view>("trunc") : std::nullopt);
-    }
-    check(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE));
-    for (const auto& [in, out] : buffers) out.hand_out();
+  Wait start(const Members& members, std::span<const Call> calls) override {
+    const auto started = std::make_shared<std::deque<StartedCall>>();
+    for (const Call& call : calls) started->emplace_back(call, groups_.at(members), members.size());
+    return [started] { std::ranges::for_each(*started, &StartedCall::wait); };
   }
 
  private:

@@ -50,6 +50,8 @@ struct Settings {
   std::filesystem::path out;  // Where failing cases are kept. Empty keeps none.
   Shard shard;
   bool fixed_timeout = false;  // Hold a run to `timeout`, even at its default value.
+  // "nccl" or "gloo": what that backend rejects or may hang on is a finding. See docs/backends.md.
+  std::string like;
 };
 
 // Searches for failing cases in forked workers, then explains and shrinks them. Throws

@@ -72,6 +72,7 @@ struct Finding {
   std::string no_script_because;          // Completes "There is no script, since ...".
   std::string origin;  // Tells apart failures of the run that have one signature.
   std::string text;    // Only for one that was read from a report: as its run showed it.
+  std::string like;    // The backend that its run was told to be like, if any.
 };
 
 struct Tally {

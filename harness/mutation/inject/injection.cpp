@@ -5,6 +5,7 @@
 #include "harness/mutation/inject/identity_operators.h"
 #include "harness/mutation/inject/mutant.h"
 #include "harness/mutation/inject/op_operators.h"
+#include "harness/record/serial.h"
 #include "harness/sites/site.h"
 #include "harness/tensors/tensors.h"
 
@@ -95,21 +96,39 @@ class IdentityMutator final : public RankInstrument {
   bool& took_effect_;
 };
 
+using InjectionSettings = std::tuple<std::string, std::string, std::uint64_t>;
+
+std::shared_ptr<Instrument> copy_injection(const Packed& settings);
+
 template <typename Mutator, typename Operator>
 class Mutating final : public Instrument {
  public:
-  Mutating(Mutant mutant, const Operator& applied, bool& took_effect)
-      : mutant_(std::move(mutant)), operator_(applied), took_effect_(took_effect) {}
+  Mutating(Mutant mutant, const Operator& applied, std::shared_ptr<bool> took_effect)
+      : mutant_(std::move(mutant)), operator_(applied), took_effect_(std::move(took_effect)) {}
 
   std::unique_ptr<RankInstrument> attach() override {
-    return std::make_unique<Mutator>(mutant_, operator_, took_effect_);
+    return std::make_unique<Mutator>(mutant_, operator_, *took_effect_);
   }
+
+  [[nodiscard]] Maker maker() const override { return copy_injection; }
+  [[nodiscard]] Packed settings() const override {
+    return pack(InjectionSettings(mutant_.operator_name, mutant_.op, mutant_.site));
+  }
+  [[nodiscard]] Packed observations() const override { return pack(*took_effect_); }
+  void add_observations(const Packed& more) override { *took_effect_ |= unpack<bool>(more); }
 
  private:
   Mutant mutant_;
   const Operator& operator_;
-  bool& took_effect_;
+  std::shared_ptr<bool> took_effect_;
 };
+
+std::shared_ptr<Instrument> copy_injection(const Packed& settings) {
+  Mutant mutant;
+  std::tie(mutant.operator_name, mutant.op, mutant.site) = unpack<InjectionSettings>(settings);
+  const auto injection = std::make_shared<Injection>(mutant);
+  return {injection, injection->options().instrument};
+}
 
 }  // namespace
 
@@ -118,7 +137,7 @@ Injection::Injection(const Mutant& mutant) {
     for (const auto& each : operators) {
       if (each.name != mutant.operator_name) continue;
       instrument_ = std::make_shared<Mutating<Mutator, std::remove_cvref_t<decltype(each)>>>(
-          mutant, each, *took_effect_);
+          mutant, each, took_effect_);
     }
   };
   look_among.operator()<OpMutator>(op_operators());

@@ -8,11 +8,15 @@
 #include "harness/mutation/inject/identity_operators.h"
 #include "harness/mutation/inject/mutant.h"
 #include "harness/mutation/inject/op_operators.h"
+#include "harness/record/serial.h"
 #include "harness/sites/site.h"
 #include "harness/tensors/tensors.h"
 #include "harness/world/run.h"
 
 namespace rankcheck {
+
+RANKCHECK_MESSAGE(Site, key, in_backward, place, function)
+
 namespace {
 
 struct Sighting {
@@ -23,13 +27,30 @@ struct Sighting {
   std::set<std::string> ruled_out;
 };
 
+RANKCHECK_MESSAGE(Sighting, site, op, shown_op, applying, ruled_out)
+
 class Survey final : public Instrument {
  public:
   std::unique_ptr<RankInstrument> attach() override;
 
-  Sighting& at(const Site& site, const TappedOp& op) {
+  [[nodiscard]] Maker maker() const override {
+    return [](const Packed&) -> std::shared_ptr<Instrument> { return std::make_shared<Survey>(); };
+  }
+  [[nodiscard]] Packed settings() const override { return {}; }
+  [[nodiscard]] Packed observations() const override { return pack(sightings); }
+
+  void add_observations(const Packed& more) override {
+    for (Sighting& seen : unpack<std::vector<Sighting>>(more)) {
+      Sighting& own = at(seen.site, seen.op);
+      own.shown_op = seen.shown_op;
+      own.applying.merge(seen.applying);
+      own.ruled_out.merge(seen.ruled_out);
+    }
+  }
+
+  Sighting& at(const Site& site, std::string_view op) {
     const auto [entry, is_new] = indices_.try_emplace(site.key, sightings.size());
-    if (is_new) sightings.push_back({.site = site, .op = std::string(op.name())});
+    if (is_new) sightings.push_back({.site = site, .op = std::string(op)});
     return sightings[entry->second];
   }
   [[nodiscard]] bool knows(const Site& site) const { return indices_.contains(site.key); }
@@ -50,13 +71,13 @@ class Surveyor final : public RankInstrument {
     if (!site) {
       op.run();
     } else if (op.is_collective()) {
-      collective_ = &survey_.at(*site, op);
+      collective_ = &survey_.at(*site, op.name());
       op.run();
       const Site& described = std::exchange(collective_, nullptr)->site;
       sites_.remember(described);
       describer_.remember(described);
     } else {
-      try_op_operators(op, survey_.at(*site, op));
+      try_op_operators(op, survey_.at(*site, op.name()));
     }
   }
 

@@ -37,6 +37,20 @@ TEST(Protocol, ACallArrivesWithAllButItsNumbers) {
   EXPECT_FALSE(arrived.whole_input.defined());
 }
 
+TEST(Protocol, ACopyKeepsItsNumbersItsStridesAndItsPiecesWithinTheirWhole) {
+  const at::Tensor whole = at::arange(6, at::kDouble).view({2, 3});
+  const at::Tensor expanded = at::arange(3, at::kLong).expand({2, 3});
+  const auto copy_of = [](Call call) {
+    call.group = std::make_shared<const GroupSpec>();
+    return call_like(unpack<CallOutline>(pack(outline_of(call, /*with_numbers=*/true))));
+  };
+  const Call in_pieces = copy_of({.inputs = whole.unbind(), .whole_input = whole});
+  EXPECT_TRUE(in_pieces.whole_input.equal(whole));
+  const Call in_place = copy_of({.inputs = {expanded}, .outputs = {expanded}});
+  EXPECT_TRUE(in_place.outputs.front().equal(expanded));
+  EXPECT_EQ(in_place.inputs.front().strides(), expanded.strides());
+}
+
 TEST(Protocol, OrdersArriveInTurnUntilTheOtherEndGoes) {
   std::array<int, 2> ends{};
   ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);

@@ -81,7 +81,9 @@ def test_patches_and_a_fixtures_globals_reach_the_ranks(monkeypatch):
         assert not hasattr(project, "teacher")
         return (*own, *others) == (2, 3, 4, 5, 6, 7, 8, "high")
 
-    assert holds(is_as_wanted).notes == holds(lambda: True).notes
+    # The cache behind settings() earns it processes.
+    notes = tuple(each for each in holds(is_as_wanted).notes if "process of its own" not in each)
+    assert notes == holds(lambda: True).notes
 
 
 def test_patches_of_pytorch_and_mocks_reach_the_ranks(monkeypatch):

@@ -16,6 +16,20 @@ def exchange(sent, received):
         work.wait()
 
 
+def short():
+    return ones(2).short()
+
+
+def gather_to_0(tensor):
+    dist.gather(tensor, [tensor.clone(), tensor.clone()] if dist.get_rank() == 0 else None)
+
+
+def to_oneself():
+    calls = [dist.P2POp(op, ones(2), dist.get_rank()) for op in (dist.isend, dist.irecv)]
+    for work in dist.batch_isend_irecv(calls):
+        work.wait()
+
+
 def own_size():
     return 1 + dist.get_rank()
 
@@ -36,6 +50,16 @@ CALLS = {
     "plain_send": lambda: exchange(ones(3, 2), ones(3, 2)),
     "empty_all_reduce": lambda: dist.all_reduce(ones(0)),
     "int16_all_reduce": lambda: dist.all_reduce(ones(2).short()),
+    "int16_broadcast": lambda: dist.broadcast(short(), 0),
+    "int16_gather": lambda: gather_to_0(short()),
+    "int16_scatter": lambda: dist.scatter(short(), None if dist.get_rank() else [short(), short()]),
+    "int16_all_gather": lambda: dist.all_gather([short(), short()], short()),
+    "int16_all_to_all": lambda: dist.all_to_all_single(short(), short()),
+    "all_gather_into_one_row": lambda: dist.all_gather_into_tensor(ones(1, 6), ones(3)),
+    "reduce_scatter_from_one_row": lambda: dist.reduce_scatter_tensor(ones(3), ones(1, 6)),
+    "premultiplied_sum": lambda: dist.all_reduce(ones(2), dist._make_nccl_premul_sum(2.0)),
+    "send_to_oneself": to_oneself,
+    "bitwise_or": lambda: dist.all_reduce(ones(2).long(), dist.ReduceOp.BOR),
     "bool_all_gather": lambda: dist.all_gather([ones(2).bool(), ones(2).bool()], ones(2).bool()),
 }
 
