@@ -49,7 +49,7 @@ environment() {
 }
 
 # virtual_environment NAME PYTHON PIP_ARGUMENT... prints the folder of a venv that PYTHON made, with
-# those packages. It creates that folder on first use.
+# those packages. It creates that folder on first use, and passes any $VENV_FLAG to venv.
 virtual_environment() {
   local venv=$cache/$1
   mkdir -p "$cache"
@@ -57,7 +57,8 @@ virtual_environment() {
     flock 9
     [[ -e $venv/.complete ]] && exit
     echo "rankcheck: installing ${*:3} in $venv (once; a few minutes)"
-    "$2" -m venv --clear "$venv" && "$venv/bin/pip" install --quiet --no-compile "${@:3}" ||
+    "$2" -m venv --clear ${VENV_FLAG:-} "$venv" &&
+      "$venv/bin/pip" install --quiet --no-compile "${@:3}" ||
       give_up "could not create $venv"
     touch "$venv/.complete"
   ) 9>"$venv.lock" >&2 || exit 3
