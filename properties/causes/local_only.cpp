@@ -32,7 +32,11 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   const std::string what = wrong_tensor_of(anchor);
   std::string_view reason =
       "Usual reason: what is gathered or reduced is thrown away, or a collective is missing.";
-  if (anchor.trial->subject().calls == 0) {
+  if (investigation.needs().contains(Trait::nodes)) {
+    reason =
+        "It holds when all ranks are on one node.\nUsual reason: a collective over the ranks of "
+        "one node, where all are meant.";
+  } else if (anchor.trial->subject().calls == 0) {
     reason =
         "It never communicates.\nUsual reason: rank and world_size were left at their defaults; or "
         "a gather, or the all_reduce of a count or a statistic, is missing.";

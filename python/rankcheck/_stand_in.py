@@ -15,6 +15,7 @@ from rankcheck import (
     _stand_in_cuda,
     _stand_in_distributed,
     _stand_in_errors,
+    _stand_in_libraries,
     _stand_in_ops,
     _stand_in_patch,
     _stand_in_run,
@@ -53,6 +54,7 @@ def install() -> None:
 
 def enter(active: bool) -> None:
     """Starts a run on this thread. Only an active one looks at each op, and can stand in."""
+    _stand_in_libraries.choose_cpu()
     _start(Run(active, Use(notes=list(_notes_of_imports))))
 
 

@@ -1,7 +1,8 @@
-"""Stands in where torch.distributed is told of a GPU: in DDP, meshes and barriers."""
+"""Stands in where torch.distributed is told of a GPU: in DDP, meshes, subgroups and barriers."""
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import torch
@@ -63,7 +64,17 @@ def _barrier(original: Function, *args: Any, **kwargs: Any) -> Any:
     return original(*call.args, **call.kwargs)
 
 
+def _new_subgroups(
+    original: Function, group_size: int | None = None, *args: Any, **kwargs: Any
+) -> Any:
+    if group_size is None:
+        name_gpu()
+        group_size = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    return original(group_size, *args, **kwargs)
+
+
 def install() -> None:
+    patch.replace(dist, "new_subgroups", _new_subgroups)
     patch.replace(DistributedDataParallel, "__init__", _new_ddp)
     patch.replace(*private.DDP_CHECK_OF_BATCH_NORM, _allow_batch_norm)
     patch.replace(DeviceMesh, "__init__", _new_mesh)

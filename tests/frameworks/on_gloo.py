@@ -1,6 +1,7 @@
 """Runs a file's subjects under torchrun, with no rankcheck. Usage: on_gloo.py MODULE OUTPUT"""
 
 import importlib
+import os
 import sys
 from unittest import mock
 
@@ -19,6 +20,7 @@ def loss_and_gradients(subject, factory):
 def main(module_name, output):
     sys.modules["rankcheck"] = mock.Mock(subject=lambda **_: lambda function: function)
     torch.cuda.current_device = lambda: "cpu"  # megatron-core makes its buffers there.
+    os.environ["ACCELERATE_USE_CPU"] = "true"
     dist.init_process_group("gloo")
     factory = importlib.import_module("training_step").small_model
     results = {

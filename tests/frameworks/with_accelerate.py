@@ -6,7 +6,7 @@ from training_step import training_step
 
 
 def step(model, x, factor):
-    accelerator = Accelerator(cpu=True)
+    accelerator = Accelerator()
     rows = accelerator.reduce(torch.tensor(len(x)), "sum")
     loss = model(x).square().sum() / rows * factor(accelerator)
     accelerator.backward(loss)
@@ -25,7 +25,7 @@ def wrong_without_the_number_of_processes(model, x):
 
 @training_step
 def wrong_gather_without_gradient(model, x):
-    accelerator = Accelerator(cpu=True)
+    accelerator = Accelerator()
     own = model(x)
     pieces = list(accelerator.gather(own.detach()).chunk(accelerator.num_processes))
     pieces[accelerator.process_index] = own

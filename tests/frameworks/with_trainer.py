@@ -25,7 +25,7 @@ def step(model, x, across_devices):
     labels = torch.where(x > 0, torch.arange(3), IGNORED)
     labels[:, 0] = 0
     arguments = TrainingArguments(
-        tempfile.gettempdir(), use_cpu=True, average_tokens_across_devices=across_devices
+        tempfile.gettempdir(), average_tokens_across_devices=across_devices
     )
     trainer = Trainer(TokenModel(model), arguments)
     (batch,), tokens = trainer.get_batch_samples(iter([{"x": x, "labels": labels}]), 1, x.device)

@@ -35,6 +35,19 @@ def test_the_script_of_such_a_finding_shows_it(program):
     assert script_verdict(program, finding, with_rankcheck=True) == "shows the fault"
 
 
+def test_subgroups_without_a_size_are_the_nodes(program):
+    outcome = program.check(
+        """
+        NODE, _ = dist.new_subgroups()
+        @subject(inputs=X, dtypes=["float64"])
+        def over_one_node(x):
+            return (dist.nn.all_reduce(x.mean(), group=NODE) / NODE.size()).tanh()
+        """,
+        *["--world-sizes", "2,3"],
+    )
+    assert "all ranks are on one node" in outcome.finding("over_one_node")["message"]
+
+
 def test_code_that_needs_a_real_one_cannot_be_checked_here(program):
     outcome = program.check("""
         @subject(inputs=X)
