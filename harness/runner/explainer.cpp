@@ -297,6 +297,11 @@ void Explainer::present() {
   if (failure_.is_exception() && finding_.only_on_backend.empty()) suggest_declarations();
   const bool has_scripts = static_cast<bool>(plan_.subject.factory.write_script);
   if (is_about_the_run(failure_) && !has_scripts) return;
+  const auto* buffers = failure_.as<BuffersDiffer>();
+  if (failure_.is<ChangedBeforeWait>() || (buffers != nullptr && buffers->in_strides_alone)) {
+    finding_.no_script_because = "a real backend completes such a call, and raises nothing";
+    return;
+  }
   const Reply reply =
       !can_repeat_
           ? Reply()

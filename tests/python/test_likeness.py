@@ -88,6 +88,18 @@ def test_a_subject_that_asks_for_the_name_is_tried_as_both(program):
     assert like_gloo.faults() == {"as_nccl": "pass", "as_gloo": "value scaled"}
 
 
+def test_there_is_no_script_that_would_pass(program):
+    finding = program.check("""
+        @subject(inputs=X)
+        def changes_too_early(x):
+            work = dist.all_reduce(count := torch.ones(1), async_op=True)
+            count /= 2
+            work.wait()
+            return spread(x)
+        """).finding("changes_too_early")
+    assert (finding["cause"], finding["script_file"]) == ("unwaited", None)
+
+
 def test_the_built_ins_are_safe_on_both(program):
     for backend in ("nccl", "gloo"):
         outcome = program("check", "--like", backend, "--cases", 12, "--strict")
