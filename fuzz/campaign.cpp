@@ -55,8 +55,10 @@ class SubjectCampaign {
     ledger_.unless_stopped([&] {
       try {
         if (!std::exchange(resumed_, true)) resume();
-        replay_until(began + length);
-        search_until(began + length);
+        // Explaining known findings may have taken the whole turn.
+        const Seconds end = std::max(began + length, context_.elapsed() + kRound);
+        replay_until(end);
+        search_until(end);
       } catch (const WriteError& error) {
         write_error_ = error.what();
       }
