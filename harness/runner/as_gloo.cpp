@@ -13,7 +13,7 @@ void also_try_as_gloo(const Plan& plan, Settings settings, const Progress& progr
   // All but the branches on the name have just been checked.
   constexpr int kMostCases = 50;
   if (!plan.habits->depends_on_backend || plan.like != Likeness() ||
-      result.verdict != Verdict::pass || is_interrupted()) {
+      result.verdict != Verdict::pass || !result.findings.empty() || is_interrupted()) {
     return;
   }
   Plan as_gloo = plan;
