@@ -90,7 +90,7 @@ int Platform::choose_size(const std::vector<Plan*>& plans, int stored_size) cons
   int wanted = 1;
   const bool asked = !invocation_.settings.ranges.world_sizes.empty();
   for (const Plan* plan : plans) {
-    const std::vector<int>& sizes = plan->space.world_sizes;
+    const std::span<const int> sizes = plan->space.usual_world_sizes();
     const int needed = std::max(stored_size, asked ? sizes.back() : sizes.front());
     if (needed > most) {
       throw UsageError(fmt::format("{} needs {}, and {}", plan->subject.name,

@@ -7,6 +7,7 @@
 #include "fuzz/trace/trace.h"
 #include "harness/base/random.h"
 #include "harness/case/shape.h"
+#include "harness/oracle/judging.h"
 
 namespace rankcheck {
 namespace {
@@ -70,7 +71,7 @@ Observation observe(const Plan& plan, const Case& test_case, const Question& que
   Trace trace;
   Trial trial(plan, test_case, question.effort);
   trial.run_subject_under(trace.instrument());
-  Observation seen{.outcome = evaluate(trial, question)};
+  Observation seen{.outcome = judge_case(trial, question).outcome};
   if (seen.outcome.failure || seen.outcome.discarded_because) return seen;
   Collector features;
   add_traits(test_case, features);

@@ -44,7 +44,8 @@ struct Material {
 
   [[nodiscard]] int resized_rows(int rows) const {
     return nearest(space.rows,
-                   static_cast<int>(resized(rows, space.rows.front(), space.rows.back())));
+                   static_cast<int>(resized(rows, space.rows.front(),
+                                            std::max(rows, space.usual_row_counts().back()))));
   }
 };
 
@@ -92,7 +93,8 @@ void change_dtype(Case& test_case, const Material& from) {
 }
 
 void change_world(Case& test_case, const Material& from) {
-  const int ranks = from.any_of(from.space.world_sizes);
+  const std::span<const int> sizes = from.space.usual_world_sizes();
+  const int ranks = sizes[from.random.below(sizes.size())];
   // In the middle, so that the first and the last rank keep what is special about them.
   for (Step& step : test_case.steps) {
     while (std::ssize(step.rows) != ranks) {

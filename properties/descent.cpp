@@ -6,46 +6,88 @@
 #include "harness/case/edit.h"
 #include "harness/case/precision.h"
 #include "harness/oracle/property.h"
+#include "harness/report/words/failures.h"
 #include "properties/descent.h"
-#include "properties/slope.h"
+#include "properties/stops.h"
 
 namespace rankcheck {
 namespace {
 
-Failure failure_of(const std::string& input, const Slope& slope) {
-  return {.evidence = WrongSlope{.predicted = slope.predicted, .measured = slope.measured},
-          .tensor = input};
-}
+using Inputs = std::vector<std::string>;
 
-Judgement measure(Trial& trial, const std::vector<std::string>& inputs) {
+Judgement measure(Trial& trial, const Inputs& inputs, int step, HeldStops held = {}) {
   Judgement judgement{.applies = false};
-  if (inputs.empty()) return judgement;
-  const SlopeMeter meter(trial);
+  const SlopeMeter meter(trial, step, std::move(held));
+  if (meter.breakage()) {
+    judgement.obstacle = fmt::format("with every op in float64, which a slope needs, it {}",
+                                     what_reference_does(*meter.breakage()));
+    return judgement;
+  }
+  bool is_rough = false;
   const auto fails_along = [&](const std::string& input, const NamedArrays& direction) {
     const std::optional<Slope> slope = meter.along(direction);
     judgement.applies = judgement.applies || slope.has_value();
-    if (slope && !slope->agrees()) judgement.failure = failure_of(input, *slope);
-    return judgement.failure.has_value();
+    is_rough = is_rough || (!slope && !direction.empty());
+    if (!slope || slope->agrees()) return false;
+    judgement.failure = {
+        .evidence = WrongSlope{.predicted = slope->predicted, .measured = slope->measured},
+        .tensor = input,
+        .step = step};
+    return true;
   };
-  // The gradient's own direction is blind to a gradient that is missing altogether.
   const Random random = Random(trial.test_case.seed).at("descent");
-  for (const std::string& input : inputs) {
-    if (fails_along(input, random_direction(trial, input, random.at(input)))) return judgement;
-  }
+  // A later step costs all those before it, so its inputs are moved together first.
   const bool takes_all = inputs == differentiable_inputs(trial);
-  if (takes_all && !fails_along("", gradient_direction(trial))) return judgement;
+  if (step > 0 && !fails_along("", random_direction(trial, step, "", random.at(step)))) {
+    return judgement;
+  }
+  // The gradient's own direction is blind to a gradient that is missing altogether.
   for (const std::string& input : inputs) {
-    const std::optional<Slope> slope = meter.along(gradient_direction(trial, input));
-    if (slope && !slope->agrees()) return {.failure = failure_of(input, *slope)};
+    if (fails_along(input, random_direction(trial, step, input, random.at(input))))
+      return judgement;
+  }
+  if (!takes_all || fails_along("", gradient_direction(trial, step))) {
+    for (const std::string& input : inputs) {
+      if (fails_along(input, gradient_direction(trial, step, input))) break;
+    }
+  }
+  if (is_rough && !judgement.applies) {
+    judgement.obstacle = "its loss is flat there, or has a kink or a jump";
   }
   return judgement;
 }
 
-Judgement measure_with_whole_tolerance(Trial& trial, const std::vector<std::string>& inputs) {
-  Judgement first = measure(trial, inputs);
-  if (!first.failure) return first;
+bool has_any_gradient(Trial& trial) {
+  return std::ranges::any_of(trial.got().all, [](const Quantity& each) {
+    return each.key.kind == Kind::gradient && each.size > 0;
+  });
+}
+
+Judgement measure_behind_stops(Trial& trial, const Inputs& inputs, int step) {
+  Judgement plain = measure(trial, inputs, step);
+  if (!plain.failure) return plain;
+  const Stops stops(trial, step);
+  // A loss that is detached as a whole is no stop-gradient.
+  const std::vector<Stops::Sites> candidates =
+      has_any_gradient(trial) ? stops.candidates() : std::vector<Stops::Sites>();
+  const auto measure_holding = [&](const Stops::Sites& sites) {
+    Judgement judgement = measure(trial, inputs, step, stops.held(sites));
+    if (judgement.applies && !judgement.failure) trial.notes.merge(stops.notes_on(sites));
+    return judgement;
+  };
+  if (!candidates.empty()) {
+    if (Judgement first = measure_holding(candidates.front()); !first.failure) return first;
+  }
   trial.settle();
-  return measure(trial, inputs);
+  plain = measure(trial, inputs, step);
+  // With the likeliest stops held, what remains is the fault.
+  std::optional<Judgement> remaining;
+  for (std::size_t i = 0; plain.failure && i < candidates.size(); ++i) {
+    Judgement judgement = measure_holding(candidates[i]);
+    if (!judgement.failure && (judgement.applies || i == 0)) return judgement;
+    if (!remaining) remaining = std::move(judgement);
+  }
+  return remaining.value_or(plain);
 }
 
 // The subject's gradient predicts how the reference's loss changes. No reference gradient is used,
@@ -55,17 +97,31 @@ Judgement judge(Trial& trial, bool thorough) {
   if ((has_trusted_gradient && !thorough) || trial.plan.has_known_wrong_value) {
     return {.applies = false};
   }
-  return judge_slopes(trial, differentiable_inputs(trial));
+  const Inputs inputs = differentiable_inputs(trial);
+  Judgement judgement = judge_slopes(trial, inputs, 0);
+  if (has_trusted_gradient) {
+    judgement.obstacle.reset();
+    return judgement;
+  }
+  for (int step = 1; !judgement.failure && step < std::ssize(trial.test_case.steps); ++step) {
+    Judgement later = judge_slopes(trial, inputs, step);
+    judgement.failure = std::move(later.failure);
+    judgement.applies = judgement.applies || later.applies;
+    if (!judgement.obstacle) judgement.obstacle = std::move(later.obstacle);
+  }
+  return judgement;
 }
 
 const bool kRegistered = register_property({.name = "descent", .order = 60, .judge = judge});
 
 }  // namespace
 
-Judgement judge_slopes(Trial& trial, const std::vector<std::string>& inputs) {
-  // A 16-bit gradient is coarser than any fault that its slope could show.
-  if (is_half(computing_dtype(trial.test_case))) return {.applies = false};
-  Judgement judgement = measure_with_whole_tolerance(trial, inputs);
+Judgement judge_slopes(Trial& trial, const Inputs& inputs, int step) {
+  // A 16-bit gradient is coarser than any fault that its slope could show. Its shadow's is not.
+  const auto is_too_coarse = [&] { return is_half(trial.tolerance().dtype()); };
+  if (inputs.empty() || is_too_coarse()) return {.applies = false};
+  Judgement judgement = measure_behind_stops(trial, inputs, step);
+  if (is_too_coarse()) return {.applies = false};
   if (!judgement.failure) return judgement;
 
   // At an exact tie two kinks can cancel, and autograd's choice there is no fault.
@@ -74,7 +130,8 @@ Judgement judge_slopes(Trial& trial, const std::vector<std::string>& inputs) {
   if (generic == trial.test_case) return judgement;
   Trial confirmation(trial.plan, generic, trial.effort, trial.subject_options);
   const bool confirmed = !confirmation.discarded_because() && !confirmation.subject().failure &&
-                         measure_with_whole_tolerance(confirmation, inputs).failure;
+                         measure_behind_stops(confirmation, inputs, step).failure;
   return confirmed ? judgement : Judgement{.applies = false};
 }
+
 }  // namespace rankcheck

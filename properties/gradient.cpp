@@ -18,7 +18,7 @@ Judgement judge_behind_wrong_value(Trial& trial) {
       suspects.push_back(key.name);
     }
   }
-  return judge_slopes(trial, suspects);
+  return judge_slopes(trial, suspects, 0);
 }
 
 // Every gradient matches the reference, element by element.
@@ -27,7 +27,8 @@ Judgement judge(Trial& trial, bool /*thorough*/) {
                                           : judge_comparisons(trial, {Kind::gradient});
 }
 
-const bool kRegistered = register_property({.name = "gradient", .order = 40, .judge = judge});
+const bool kRegistered =
+    register_property({.name = "gradient", .order = 40, .judge = judge, .needs_reference = true});
 
 }  // namespace
 

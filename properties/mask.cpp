@@ -7,7 +7,9 @@ namespace {
 // The masks that the subject exposes are the reference's, and so is its pair map.
 Judgement judge(Trial& trial, bool thorough) {
   Judgement exposed = judge_comparisons(trial, {Kind::mask});
-  if (exposed.failure || !thorough || !trial.plan.signature().contrastive) return exposed;
+  if (exposed.failure || !thorough || !trial.plan.signature().contrastive ||
+      !trial.plan.has_reference() || trial.plan.handling.is_shadowed)
+    return exposed;
   const std::optional<Case> basis = basis_case(trial.plan, trial.test_case);
   if (!basis) return exposed;
   Trial on_basis(trial.plan, *basis, trial.effort, trial.subject_options);
@@ -17,7 +19,8 @@ Judgement judge(Trial& trial, bool thorough) {
                              .step = static_cast<int>(basis->steps.size()) - 1}};
 }
 
-const bool kRegistered = register_property({.name = "mask", .order = 50, .judge = judge});
+const bool kRegistered =
+    register_property({.name = "mask", .order = 50, .judge = judge, .needs_reference = true});
 
 }  // namespace
 }  // namespace rankcheck

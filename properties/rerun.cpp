@@ -12,10 +12,9 @@ double difference_between_runs(const Array& first, const Array& second) {
 
 }  // namespace
 
-std::optional<RunsDiffer> differs_on_rerun(Trial& trial, std::uint32_t schedule,
-                                           bool other_random_state) {
+std::optional<RunsDiffer> differs_on_rerun(Trial& trial, std::uint32_t schedule, int random_state) {
   RunOptions options = trial.subject_options;
-  options.other_random_state = other_random_state;
+  options.random_state = random_state;
   Case rescheduled = trial.test_case;
   rescheduled.schedule = schedule;
   const Run run = run_subject(trial.plan, rescheduled, trial.batch, options);
@@ -24,7 +23,7 @@ std::optional<RunsDiffer> differs_on_rerun(Trial& trial, std::uint32_t schedule,
   const std::vector<Quantity>& first = trial.got().all;
   if (again.all.size() != first.size()) return RunsDiffer();
   for (std::size_t i = 0; i < first.size(); ++i) {
-    const Quantity* expected = trial.reference().quantities().find(first[i].key);
+    const Quantity* expected = trial.reference().quantities().counterpart_of(first[i]);
     const double difference = difference_between_runs(first[i].value, again.all[i].value);
     if (expected == nullptr || difference == 0) continue;
     trial.settle();

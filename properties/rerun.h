@@ -10,6 +10,6 @@ namespace rankcheck {
 // Runs the subject once more, and names a tensor that then differs by more than rounding.
 // `schedule` replaces the case's.
 std::optional<RunsDiffer> differs_on_rerun(Trial& trial, std::uint32_t schedule,
-                                           bool other_random_state = false);
+                                           int random_state = 0);
 
 }  // namespace rankcheck

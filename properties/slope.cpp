@@ -35,11 +35,11 @@ std::string input_of(const Plan& plan, const std::string& tensor) {
 }
 
 // Of a parameter inside DDP, rank 0's.
-std::vector<Comparison> gradients_of(Trial& trial, const std::string& input) {
+std::vector<Comparison> gradients_of(Trial& trial, int step, const std::string& input) {
   std::vector<Comparison> gradients = trial.comparisons();
   std::erase_if(gradients, [&](const Comparison& each) {
     const QuantityKey& key = each.expected->key;
-    return key.kind != Kind::gradient || key.step > 0 || each.got->rank.value_or(0) > 0 ||
+    return key.kind != Kind::gradient || key.step != step || each.got->rank.value_or(0) > 0 ||
            (!input.empty() && input != key.name && input != input_of(trial.plan, key.name));
   });
   return gradients;
@@ -53,37 +53,6 @@ NamedArrays normalised(NamedArrays direction, double least_length) {
   return direction;
 }
 
-// Every op in float64, since a cast to float32 would drown the differences. Where the
-// subject's loss is known to be another than the reference's, that is the one to follow.
-double reference_loss(Trial& trial, const Batch& batch, const std::optional<Noise>& noise = {}) {
-  Case first_step = trial.test_case;
-  first_step.steps.resize(1);
-  // The subject would otherwise be given the moved inputs rounded back to the case's dtype.
-  set_dtype(first_step, Dtype::float64);
-  const bool own = trial.plan.has_known_wrong_value;
-  const Run run =
-      (own ? run_subject : run_reference)(trial.plan, first_step, batch,
-                                          {.forward_only = true,
-                                           .widen = true,
-                                           .noise = noise,
-                                           .draws_of = own ? nullptr : &trial.reference().run(),
-                                           .reading = trial.subject_options.reading});
-  if (run.failure) return std::nan("");
-  double total = 0;
-  for (const RankRecord& rank : run.ranks) total += loss_of(rank.steps.front());
-  const Contract contract(trial.plan, first_step, own ? Side::subject : Side::reference);
-  return total / contract.term_rule(kLoss, 0).divisor;
-}
-
-double rounding_of_loss(Trial& trial, double loss) {
-  // As for float64's tolerance.
-  constexpr double kAmplitude = 256;
-  constexpr double kMargin = 128;
-  const Noise noise{.amplitude = kAmplitude, .seed = trial.test_case.seed};
-  const double deviation = std::abs(reference_loss(trial, trial.batch, noise) - loss) / kAmplitude;
-  return kMargin * (deviation + (precision_of(Dtype::float64).roundoff * std::abs(loss)));
-}
-
 }  // namespace
 
 bool Slope::agrees() const {
@@ -93,17 +62,17 @@ bool Slope::agrees() const {
 
 std::vector<std::string> differentiable_inputs(Trial& trial) {
   std::vector<std::string> inputs;
-  for (const Comparison& gradient : gradients_of(trial, "")) {
+  for (const Comparison& gradient : gradients_of(trial, 0, "")) {
     const std::string input = input_of(trial.plan, gradient.expected->key.name);
     if (!has_item(inputs, input)) inputs.push_back(input);
   }
   return inputs;
 }
 
-NamedArrays gradient_direction(Trial& trial, const std::string& input) {
+NamedArrays gradient_direction(Trial& trial, int step, const std::string& input) {
   NamedArrays direction;
   double rounding = 0;
-  for (const Comparison& gradient : gradients_of(trial, input)) {
+  for (const Comparison& gradient : gradients_of(trial, step, input)) {
     direction[gradient.expected->key.name] = gradient.got->value;
     rounding = std::hypot(rounding, std::sqrt(gradient.got->value.data.size()) *
                                         trial.tolerance().of(*gradient.expected));
@@ -111,37 +80,89 @@ NamedArrays gradient_direction(Trial& trial, const std::string& input) {
   return normalised(std::move(direction), 4 * rounding);
 }
 
-NamedArrays random_direction(Trial& trial, const std::string& input, Random random) {
+NamedArrays random_direction(Trial& trial, int step, const std::string& input, Random random) {
   constexpr double kNoTangent = 1e-6;  // A unit row of one element has none.
   NamedArrays direction;
-  for (const Comparison& gradient : gradients_of(trial, input)) {
+  for (const Comparison& gradient : gradients_of(trial, step, input)) {
     Array& part = direction[gradient.expected->key.name] = gradient.expected->value;
     for (double& element : part.data) element = random.symmetric();
   }
   for (const Input& each : trial.plan.signature().inputs) {
     if (!each.unit || !direction.contains(each.name)) continue;
-    remove_radial_part(direction[each.name], trial.batch.steps.front().inputs.at(each.name));
+    remove_radial_part(direction[each.name], trial.batch.steps[step].inputs.at(each.name));
   }
   return normalised(std::move(direction), kNoTangent);
 }
 
-Batch moved(Batch batch, const NamedArrays& direction, double distance) {
-  NamedArrays& inputs = batch.steps.front().inputs;
+Batch moved(Batch batch, int step, const NamedArrays& direction, double distance) {
+  Batch::StepInputs& own = batch.steps[step];
   for (const auto& [name, part] : direction) {
-    add_scaled(inputs.contains(name) ? inputs[name] : batch.parameters.at(name), part, distance);
+    add_scaled(own.inputs.contains(name) ? own.inputs[name] : own.shifts[name] = zeros(part.shape),
+               part, distance);
   }
   return batch;
 }
 
-SlopeMeter::SlopeMeter(Trial& trial)
-    : trial_(trial),
-      centre_(reference_loss(trial, trial.batch)),
-      rounding_(rounding_of_loss(trial, centre_)) {}
+// Every op is in float64, since a cast to float32 would drown the differences. Where the subject's
+// loss is known to be another than the reference's, that is the one to follow.
+Run run_for_slope(Trial& trial, int step, const Batch& batch, RunOptions options) {
+  Case so_far = trial.test_case;
+  so_far.steps.resize(step + 1);
+  options.forward_only = options.widen = true;
+  options.reading = trial.subject_options.reading;
+  if (!trial.plan.has_known_wrong_value) {
+    options.draws_of = &trial.reference().run();
+    Run run = run_reference(trial.plan, so_far, batch, options);
+    if (!run.failure) return run;
+    // It may insist on its own dtypes. Its ops then show which rounding to allow for.
+    options.widen = false;
+    options.watch = true;
+    Run as_written = run_reference(trial.plan, so_far, batch, options);
+    return as_written.failure || std::ranges::any_of(as_written.ops.dtypes, is_half) ? run
+                                                                                     : as_written;
+  }
+  // The subject would otherwise be given the moved inputs rounded back to the case's dtype.
+  set_dtype(so_far, Dtype::float64);
+  Plan unshadowed = trial.plan;
+  unshadowed.handling.is_shadowed = false;
+  return run_subject(unshadowed, so_far, batch, options);
+}
+
+SlopeMeter::SlopeMeter(Trial& trial, int step, HeldStops held)
+    : trial_(trial), step_(step), held_(std::move(held)) {
+  const Run centre = run_for_slope(trial, step, trial.batch, {.held = held_});
+  breakage_ = centre.failure;
+  centre_ = loss_in(centre);
+  if (breakage_) return;
+  // As for float64's tolerance.
+  constexpr double kAmplitude = 256;
+  const Dtype dtype = centre.ops.dtypes.contains(Dtype::float32) ? Dtype::float32 : Dtype::float64;
+  const Noise noise{.dtype = dtype,
+                    .amplitude = dtype == Dtype::float64 ? kAmplitude : 1,
+                    .seed = trial.test_case.seed};
+  double deviation = std::abs(loss_on(trial.batch, noise) - centre_) / noise.amplitude;
+  // Noise may trip a check for exact equality, which a moved input passes.
+  if (std::isnan(deviation)) deviation = 0;
+  rounding_ = margin_for(dtype) * (deviation + (precision_of(dtype).roundoff * std::abs(centre_)));
+}
+
+double SlopeMeter::loss_in(const Run& run) const {
+  if (run.failure) return std::nan("");
+  double total = 0;
+  for (const RankRecord& rank : run.ranks) total += loss_of(rank.steps.back());
+  const Contract contract(trial_.plan, trial_.test_case,
+                          trial_.plan.has_known_wrong_value ? Side::subject : Side::reference);
+  return total / contract.term_rule(kLoss, step_).divisor;
+}
+
+double SlopeMeter::loss_on(const Batch& batch, const std::optional<Noise>& noise) const {
+  return loss_in(run_for_slope(trial_, step_, batch, {.held = held_, .noise = noise}));
+}
 
 std::optional<Slope> SlopeMeter::along(const NamedArrays& direction) const {
-  if (direction.empty()) return std::nullopt;
+  if (direction.empty() || breakage_) return std::nullopt;
   Slope slope;
-  for (const Comparison& gradient : gradients_of(trial_, "")) {
+  for (const Comparison& gradient : gradients_of(trial_, step_, "")) {
     const auto part = direction.find(gradient.expected->key.name);
     if (part == direction.end()) continue;
     slope.predicted += dot(gradient.got->value, part->second);
@@ -154,7 +175,7 @@ std::optional<Slope> SlopeMeter::along(const NamedArrays& direction) const {
   const double step =
       std::clamp(std::max(kStepOverRounding * blur, std::sqrt(blur)), kShortestStep, kLongestStep);
   const auto one_sided = [&](double distance) {
-    return (reference_loss(trial_, moved(trial_.batch, direction, distance)) - centre_) / distance;
+    return (loss_on(moved(trial_.batch, step_, direction, distance)) - centre_) / distance;
   };
   const double forward = one_sided(step);
   const double backward = one_sided(-step);

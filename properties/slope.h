@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -7,7 +8,7 @@
 #include "harness/base/random.h"
 #include "harness/oracle/trial.h"
 
-// Finite differences of the reference's loss in the first step. See docs/tolerance.md.
+// Finite differences of the reference's loss in one step. See docs/tolerance.md.
 namespace rankcheck {
 
 struct Slope {
@@ -18,28 +19,41 @@ struct Slope {
   [[nodiscard]] bool agrees() const;
 };
 
+using HeldStops = decltype(RunOptions::held);
+
 // The inputs and parameters that have a gradient. A module's parameters count as one input.
 std::vector<std::string> differentiable_inputs(Trial& trial);
 
 // Directions have unit length, and are tangent to unit rows. Both are empty if there is none.
 // An empty `input` stands for all of them.
-NamedArrays gradient_direction(Trial& trial, const std::string& input = "");
-NamedArrays random_direction(Trial& trial, const std::string& input, Random random);
+NamedArrays gradient_direction(Trial& trial, int step, const std::string& input = "");
+NamedArrays random_direction(Trial& trial, int step, const std::string& input, Random random);
+
+// The run whose loss slopes are measured on. It ends after the step's forward pass.
+Run run_for_slope(Trial& trial, int step, const Batch& batch, RunOptions options);
 
 class SlopeMeter {
  public:
-  explicit SlopeMeter(Trial& trial);
+  SlopeMeter(Trial& trial, int step, HeldStops held = {});
 
+  // Set if the loss cannot be computed at all in the way that this needs.
+  [[nodiscard]] const std::optional<Failure>& breakage() const { return breakage_; }
   // Empty where finite differences cannot be trusted, as at a kink.
   [[nodiscard]] std::optional<Slope> along(const NamedArrays& direction) const;
 
  private:
+  [[nodiscard]] double loss_in(const Run& run) const;
+  [[nodiscard]] double loss_on(const Batch& batch, const std::optional<Noise>& noise = {}) const;
+
   Trial& trial_;
-  double centre_;    // The loss at the case's own values.
-  double rounding_;  // Its float64 tolerance.
+  int step_;
+  HeldStops held_;
+  std::optional<Failure> breakage_;
+  double centre_ = 0;    // The loss at the case's own values.
+  double rounding_ = 0;  // Its float64 tolerance.
 };
 
-// The batch with `distance` times the direction added to its first step.
-Batch moved(Batch batch, const NamedArrays& direction, double distance);
+// The batch with `distance` times the direction added to that step's inputs and parameters.
+Batch moved(Batch batch, int step, const NamedArrays& direction, double distance);
 
 }  // namespace rankcheck

@@ -11,6 +11,7 @@ const bool kRegistered = register_property({
         [](Trial& trial, bool) {
           return judge_comparisons(trial, {Kind::buffer, Kind::statistic, Kind::parameter});
         },
+    .needs_reference = true,
 });
 
 }  // namespace

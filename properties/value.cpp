@@ -9,6 +9,7 @@ const bool kRegistered = register_property({
     .order = 30,
     .judge = [](Trial& trial,
                 bool) { return judge_comparisons(trial, {Kind::loss, Kind::term, Kind::output}); },
+    .needs_reference = true,
 });
 
 }  // namespace

@@ -38,6 +38,33 @@ at::Tensor without_bias(Rank rank) {
 RANKCHECK_PLANT("bias_never_used", {.family = "siglip"}, {"value", "unknown", {1}, {{"d", 1}}},
                 stateless(without_bias));
 
+// No single device has a buffer of this size to compare it with.
+class QueueOfOwnRows final : public Instance {
+ public:
+  explicit QueueOfOwnRows(const Rank& rank)
+      : queue_(at::zeros({rank.world_size, rank.dim("d")},
+                         at::device(rank.device).dtype(rank.dtype))) {}
+
+  NamedTensors step(const Rank& rank) override {
+    const at::Tensor& own_rows = rank.tensor("x");
+    queue_ = at::cat({own_rows.detach(), queue_}).slice(0, 0, rank.world_size);
+    return as_terms(gather_by_all_reduce(own_rows, shards_of(rank)).tanh().mean());
+  }
+  State state() override { return {.buffers = {{"queue", queue_}}}; }
+
+ private:
+  at::Tensor queue_;
+};
+RANKCHECK_PLANT("queue_of_own_rows", {.inputs = {rows("x", {"d"})}},
+                {"replicas", "drift", {1, 1}, {{"d", 1}}}, stateful<QueueOfOwnRows>());
+
+at::Tensor a_little_more_in_float16(const Rank& rank) {
+  const at::Tensor loss = gather_by_all_reduce(rank.tensor("x"), shards_of(rank)).cos().mean();
+  return rank.dtype == at::kHalf ? loss * 1.01 : loss;
+}
+RANKCHECK_PLANT("float16_path_off", {.inputs = {rows("x", {"d"})}},
+                {"value", "dtype", {1}, {{"d", 1}}}, stateless(a_little_more_in_float16));
+
 at::Tensor input_as_scratch(const at::Tensor& own_rows, const Shards& shards) {
   const at::Tensor all = gather_by_all_reduce(own_rows, shards);
   own_rows.detach().zero_();

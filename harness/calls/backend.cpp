@@ -295,9 +295,10 @@ class RoutedBackend final : public c10d::Backend {
     TORCH_CHECK(call.group_rank >= 0, "rank ", context.rank, " is not a member of this group");
     TORCH_CHECK(!context.destroyed_groups.contains(group_.get()), "this group has been destroyed");
     place_call(call, context);
+    Transport& transport = context.detour != nullptr ? *context.detour : context.transport;
     const std::shared_ptr<Request> request =
-        context.instrument != nullptr ? context.instrument->post(std::move(call), context.transport)
-                                      : context.transport.post(std::move(call));
+        context.instrument != nullptr ? context.instrument->post(std::move(call), transport)
+                                      : transport.post(std::move(call));
     if (context.coalesced) context.coalesced->add(request, results);
     work.add(request, results);
   }

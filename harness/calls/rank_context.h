@@ -39,6 +39,19 @@ class RankHost {
   virtual bool is_on_host(const at::Tensor& tensor) = 0;
   // Whether the code has started threads, which may make calls of their own.
   virtual bool has_other_threads() = 0;
+
+  // Whether the code has drawn from its language's own generators. Ask it last: it may move them.
+  virtual bool has_drawn() = 0;
+  // From now on, it notes whether the code computes outside PyTorch, where no tap sees a dtype.
+  virtual void watch_for_numpy() = 0;
+  virtual bool has_used_numpy() = 0;
+
+  // See Handling::has_surrogates. `declared` is Declaration::stops, here and below.
+  virtual void use_surrogates(const std::vector<std::string>& declared) = 0;
+  virtual std::set<std::string> surrogates() = 0;
+  // The function that is running, as Stop has it; and whether it or one of its callers is declared.
+  virtual std::pair<std::string, bool> enclosing_function(
+      const std::vector<std::string>& declared) = 0;
 };
 
 // An exception of a subject, in terms that outlive its language's runtime state.
@@ -98,6 +111,7 @@ class RankContext {
   NodePlace node{.rank = rank, .size = world_size};
   RankHost* host = nullptr;
   RankInstrument* instrument = nullptr;
+  Transport* detour = nullptr;  // If set, calls go through it on their way to `transport`.
   int step = 0;
   Likeness like;
   bool knows_backend = false;  // It has asked for the name, and may have chosen its path by that.

@@ -37,6 +37,10 @@ bool all_finite(const Array& array) {
   return std::ranges::all_of(array.data, [](double value) { return std::isfinite(value); });
 }
 
+bool has_only_whole_numbers(const Array& array) {
+  return std::ranges::all_of(array.data, [](double value) { return value == std::floor(value); });
+}
+
 bool has_nan(const Array& array) {
   return std::ranges::any_of(array.data, [](double value) { return std::isnan(value); });
 }

@@ -20,6 +20,7 @@ bool same_shape(const Array& a, const Array& b);
 double max_abs(const Array& array);
 bool all_finite(const Array& array);
 bool has_nan(const Array& array);
+bool has_only_whole_numbers(const Array& array);
 double dot(const Array& a, const Array& b);
 
 // The largest difference between elements. Infinite if the sizes differ or either holds a NaN;

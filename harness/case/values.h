@@ -8,18 +8,30 @@
 
 namespace rankcheck {
 
+// One draw of random numbers, without them.
+struct DrawShape {
+  Shape shape;
+  double outcomes = 0;  // For whole numbers.
+  bool is_permutation = false;
+
+  bool operator==(const DrawShape&) const = default;
+};
+
 // A case's numbers, rounded to its dtypes.
 struct Batch {
   struct StepInputs {
     NamedArrays inputs;  // Split inputs hold every rank's rows.
     // For a subject that returns a tensor, each rank's upstream gradient.
     std::vector<Array> upstream;
+    NamedArrays shifts;            // Added to parameters before the step.
+    std::vector<DrawShape> draws;  // The reference's, where the ranks are to share them.
   };
 
   std::vector<StepInputs> steps;
   // What parameters and buffers start as.
   NamedArrays parameters;
   NamedArrays buffers;
+  bool has_unshared_draws = false;  // The reference makes some that cannot be shared.
 };
 
 // Fills the steps; the starting state comes from the reference.

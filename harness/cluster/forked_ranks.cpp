@@ -30,6 +30,7 @@ struct WorldKind {
   bool is_subject = false;
   bool is_for_one_job = false;
   int ranks = 0;
+  bool is_own_reference = false;
   int ranks_per_node = 0;
   int ranks_per_group = 0;
   std::string backend;
@@ -122,11 +123,13 @@ class ForkedRanks final : public RankProcesses {
     const Case& test_case = request.test_case;
     const bool is_subject = request.part == Part::subject;
     const bool is_users = is_subject || request.plan.reference.host;
+    const bool has_all_ranks = is_subject || !request.plan.has_reference();
     return {.is_subject = is_subject,
             .is_for_one_job = is_users && needs.isolation == Isolation::new_processes,
             .ranks = role_of(request).contract.ranks(),
-            .ranks_per_node = is_subject ? test_case.ranks_per_node() : 0,
-            .ranks_per_group = is_subject ? test_case.ranks_per_group() : 0,
+            .is_own_reference = !is_subject && request.plan.is_own_reference(),
+            .ranks_per_node = has_all_ranks ? test_case.ranks_per_node() : 0,
+            .ranks_per_group = has_all_ranks ? test_case.ranks_per_group() : 0,
             .backend = request.plan.like.backend,
             .has_stand_in = needs.stand_in};
   }

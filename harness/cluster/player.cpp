@@ -20,7 +20,8 @@ Play order_to_play(const RunRequest& request, bool with_instrument) {
             .skip = plan.subject.declaration.skip,
             .reference_kind = plan.reference_kind,
             .has_known_wrong_value = plan.has_known_wrong_value,
-            .like = plan.like};
+            .like = plan.like,
+            .handling = plan.handling};
   if (const Run* earlier = request.options.draws_of; earlier != nullptr && plan.replays_draws()) {
     play.draws_of = earlier->ranks;
   }
@@ -33,7 +34,8 @@ Play order_to_play(const RunRequest& request, bool with_instrument) {
 
 Played play_order(Plan plan, const Play& play) {
   plan.subject.declaration.skip = play.skip;
-  plan.reference_kind = play.reference_kind;
+  plan.set_reference(play.reference_kind);
+  plan.handling = play.handling;
   plan.has_known_wrong_value = play.has_known_wrong_value;
   plan.like = play.like;
   const auto make = std::bit_cast<Instrument::Maker>(play.instrument_maker);

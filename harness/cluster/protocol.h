@@ -41,6 +41,7 @@ struct Play {
   Plan::Reference reference_kind = Plan::Reference::family;
   bool has_known_wrong_value = false;
   Likeness like;
+  Handling handling;
 
   // What the options point to. The maker's address holds only in forks.
   std::optional<std::vector<RankRecord>> draws_of;
@@ -101,15 +102,16 @@ struct Played {
 };
 using RankMessage = std::variant<Post, Await, Played, Ack>;
 
-RANKCHECK_MESSAGE(Batch::StepInputs, inputs, upstream)
-RANKCHECK_MESSAGE(Batch, steps, parameters, buffers)
+RANKCHECK_MESSAGE(Batch::StepInputs, inputs, upstream, shifts, draws)
+RANKCHECK_MESSAGE(Batch, steps, parameters, buffers, has_unshared_draws)
+RANKCHECK_MESSAGE(Handling, drawing, is_shadowed, has_surrogates, frozen)
 
 RANKCHECK_MESSAGE(RankReport, record, ops, failure, misuse, calls, waits_in_backward)
 RANKCHECK_MESSAGE(Played, report, remarks, observations)
 RANKCHECK_MESSAGE(Hello, rank, process, store_port)
 RANKCHECK_MESSAGE(Welcome, store_port)
 RANKCHECK_MESSAGE(Play, subject, target, part, test_case, batch, options, needs, is_free, skip,
-                  reference_kind, has_known_wrong_value, like, draws_of, instrument_maker,
+                  reference_kind, has_known_wrong_value, like, handling, draws_of, instrument_maker,
                   instrument_settings)
 RANKCHECK_MESSAGE(Arrival, id, source, outputs)
 RANKCHECK_MESSAGE(Answer, arrivals, stop)

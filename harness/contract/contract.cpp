@@ -1,6 +1,7 @@
 #include "harness/contract/contract.h"
 
 #include <algorithm>
+#include "harness/base/random.h"
 #include "harness/base/text.h"
 #include "harness/case/array.h"
 #include "harness/case/shape.h"
@@ -41,9 +42,9 @@ bool Rule::is_partial() const {
 Contract::Contract(const Plan& plan, const Case& test_case, Side side)
     : plan_(plan),
       case_(test_case),
-      side_(side),
+      side_(plan.has_reference() ? side : Side::subject),
       mesh_{{.name = "dp",
-             .size = side == Side::subject ? test_case.world_size() : test_case.groups()}} {}
+             .size = side_ == Side::subject ? test_case.world_size() : test_case.groups()}} {}
 
 std::vector<int> Contract::rows_of(int rank, int step) const {
   const int first = rank * stands_for();
@@ -69,6 +70,10 @@ Array Contract::input_of(int rank, const Input& input, const Batch& batch, int s
   return piece_of(batch.steps[step].inputs.at(input.name), mesh_, placements_of(input, step), rank);
 }
 
+std::uint32_t Contract::seed_of(int rank, int random_state) const {
+  return static_cast<std::uint32_t>(Random(case_.seed).at(rank).at(random_state).next());
+}
+
 std::span<const Array> Contract::upstreams_of(int rank, const Batch& batch, int step) const {
   const int first = rank * stands_for();
   return std::span(batch.steps[step].upstream).subspan(first, stands_for());
@@ -86,6 +91,10 @@ Rule Contract::term_rule(const std::string& name, int step) const {
   return {
       .placements = {Partial()},
       .divisor = averaging_divisor() * intended_factor(name, step, intended_factor(kLoss, step))};
+}
+
+Rule Contract::metric_rule(const std::string& name, int step) const {
+  return {.placements = {Partial()}, .divisor = averaging_divisor() * intended_factor(name, step)};
 }
 
 Rule Contract::output_rule(int step) const {
@@ -111,7 +120,9 @@ bool Contract::counts_in_loss(const std::string& term) const {
 }
 
 bool Contract::takes_steps(const std::string& parameter) const {
-  return !plan_.skips(parameter);
+  return !plan_.skips(parameter) &&
+         std::ranges::none_of(plan_.handling.frozen,
+                              [&](const auto& glob) { return glob_matches(glob, parameter); });
 }
 
 double Contract::intended_factor(const std::string& tensor, int step, double otherwise) const {

@@ -31,7 +31,8 @@ struct Rule {
 // training loop, the oracle and the scripts all ask here. See docs/families.md.
 //
 // The mesh has one axis, over which the trainer averages. A subject has the case's ranks on it. A
-// reference has one rank for each subgroup, which holds the rows of all its members.
+// reference has one rank for each subgroup, which holds the rows of all its members. Where there is
+// no reference, both sides are the subject.
 class Contract {
  public:
   Contract(const Plan& plan, const Case& test_case, Side side);
@@ -43,11 +44,14 @@ class Contract {
   [[nodiscard]] std::vector<int> rows_of(int rank, int step) const;
   [[nodiscard]] Placements placements_of(const Input& input, int step) const;
   [[nodiscard]] Array input_of(int rank, const Input& input, const Batch& batch, int step) const;
+  // What a rank's generators start from, once it is built.
+  [[nodiscard]] std::uint32_t seed_of(int rank, int random_state = 0) const;
   // For a subject that returns a tensor: of each of the case's ranks that this one stands for.
   [[nodiscard]] std::span<const Array> upstreams_of(int rank, const Batch& batch, int step) const;
 
   // A term that has no factor of its own has the loss's. "" is a result without a name.
   [[nodiscard]] Rule term_rule(const std::string& name, int step) const;
+  [[nodiscard]] Rule metric_rule(const std::string& name, int step) const;
   [[nodiscard]] Rule output_rule(int step) const;
   // For an input or a parameter. `synced` says that DDP has already averaged it.
   [[nodiscard]] Rule gradient_rule(const std::string& name, bool synced, int step) const;

@@ -16,6 +16,7 @@ Json as_json(const Rule& rule) {
 Json rules_as_json(const Contract& contract, const Signature& signature, const Run& seen,
                    int step) {
   Json terms = Json::object();
+  std::set<std::string> terms_of_loss{kLoss};  // A script calls a result without a name so.
   Json gradients = Json::object();
   const auto add_gradient = [&](const std::string& name, bool synced, bool is_private) {
     gradients[name] = contract.takes_steps(name) && !is_private
@@ -28,6 +29,7 @@ Json rules_as_json(const Contract& contract, const Signature& signature, const R
   for (const RankRecord& rank : seen.ranks) {
     for (const auto& [name, value] : rank.steps.at(step).terms) {
       if (name.empty()) continue;
+      if (rank.steps.at(step).terms_of_loss.contains(name)) terms_of_loss.insert(name);
       terms[name] =
           contract.counts_in_loss(name) ? as_json(contract.term_rule(name, step)) : Json();
     }
@@ -39,6 +41,7 @@ Json rules_as_json(const Contract& contract, const Signature& signature, const R
           {"term", as_json(contract.term_rule("", step))},
           {"parameter", as_json(contract.gradient_rule("", false, step))},
           {"terms", terms},
+          {"terms_of_loss", terms_of_loss},
           {"gradients", gradients}};
 }
 

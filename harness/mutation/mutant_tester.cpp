@@ -9,6 +9,7 @@
 #include "harness/case/precision.h"
 #include "harness/mutation/fixed_test.h"
 #include "harness/mutation/needs.h"
+#include "harness/oracle/judging.h"
 #include "harness/oracle/property.h"
 #include "harness/report/words/failures.h"
 #include "harness/runner/job.h"
@@ -30,6 +31,7 @@ int wide_cases(const Settings& settings) {
 Space wide_space(const Plan& plan) {
   Space wide = plan.declared;
   if (!plan.subject.declaration.world_sizes.empty()) return wide;
+  wide.usual_ranks = INT_MAX;
   while (wide.world_sizes.back() < std::max(kWideWorld, plan.space.world_sizes.back())) {
     wide.world_sizes.push_back(wide.world_sizes.back() + 1);
   }
@@ -96,7 +98,7 @@ bool MutantTester::kills(const Case& test_case, const Question& question) {
     trial.subject();
     // A thorough question also runs other cases, in which it may.
     if (injection_.took_effect() || (question.thorough && plan_.signature().contrastive))
-      latest_ = evaluate(trial, question);
+      latest_ = judge_case(trial, question).outcome;
   } catch (const UsageError&) {
     latest_.failure = incomplete_run(Raised{.type = "UsageError"});
   }
@@ -128,7 +130,7 @@ std::optional<std::string> MutantTester::find_skipped_change(const Case& test_ca
   const Quantities mutated = plain.reduce(run);
   const std::vector<Quantity>& own = plain.got().all;
   for (std::size_t i = 0; i < std::min(own.size(), mutated.all.size()); ++i) {
-    const Quantity* expected = plain.reference().quantities().find(own[i].key);
+    const Quantity* expected = plain.reference().quantities().counterpart_of(own[i]);
     if (expected == nullptr || !all_finite(own[i].value) || own[i].value == mutated.all[i].value)
       continue;
     plain.settle();
@@ -144,7 +146,7 @@ std::optional<std::string> MutantTester::find_skipped_change(const Case& test_ca
 
 bool MutantTester::holds_unmutated(const Case& test_case) {
   Trial trial(plan_, test_case);
-  return !evaluate(trial, question_for(plan_, settings_, false)).failure;
+  return !judge_case(trial, question_for(plan_, settings_, false)).outcome.failure;
 }
 
 bool MutantTester::is_killed_by(int index) {
@@ -208,7 +210,7 @@ MutantOutcome MutantTester::run_stretch(int stretch) {
       return outcome_;
     }
     Trial unmutated(plan_, test_case);
-    if (evaluate(unmutated, question_for(plan_, {}, is_thorough(index))).failure) {
+    if (judge_case(unmutated, question_for(plan_, {}, is_thorough(index))).outcome.failure) {
       result.advice = "not judged further: the subject itself fails on a wider search";
       tainted_ = true;
     } else {

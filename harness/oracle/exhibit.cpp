@@ -20,7 +20,8 @@ std::string label_of(const Comparison& mismatch, int world_size) {
 
 const Comparison* mismatch_behind(const Failure& failure, Trial& trial) {
   const std::vector<Comparison>& mismatches = trial.mismatches();
-  if (mismatches.empty()) return nullptr;
+  if (mismatches.empty() || (failure.is<WrongSlope>() && trial.plan.handling.has_surrogates))
+    return nullptr;
   const auto named = std::ranges::find_if(mismatches, [&](const Comparison& each) {
     return each.expected->key.name == failure.tensor && each.expected->key.step == failure.step;
   });

@@ -1,7 +1,5 @@
 #include "harness/oracle/outcome.h"
 
-#include <fmt/format.h>
-
 #include <array>
 
 #include "harness/base/text.h"
@@ -19,7 +17,12 @@ void judge_properties(Trial& trial, const Question& question, Outcome& outcome) 
     }
     if (outcome.failure && outcome.failure->step == 0) return;
     Judgement judgement = property.judge(trial, question.thorough);
-    if (judgement.applies) outcome.judged.push_back(property.name);
+    // Without a reference, a comparison shows only that the dtype makes no difference.
+    const bool is_vacuous = property.needs_reference && !trial.plan.has_reference();
+    if (judgement.applies && (!is_vacuous || judgement.failure)) {
+      outcome.judged.push_back(property.name);
+    }
+    if (judgement.obstacle) outcome.unjudged[property.name] = *judgement.obstacle;
     // A wrong loss leads the parameters elsewhere, so later steps then say nothing.
     if (judgement.failure && judgement.failure->step > 0 && trial.plan.has_known_wrong_value) {
       continue;
@@ -45,17 +48,6 @@ bool is_mere_tie(Trial& trial, const Question& question) {
   set_gaussian_values(generic);
   Trial without_ties(trial.plan, generic, trial.effort, trial.subject_options);
   return !evaluate(without_ties, question).failure;
-}
-
-void require_deterministic_reference(Trial& trial) {
-  if (trial.plan.reference_kind == Plan::Reference::family) return;
-  if (const auto tensor = trial.reference().find_nondeterminism()) {
-    throw ReferenceError(fmt::format(
-        "is not deterministic: two runs on one case differ in {}. Turn dropout and sampling off, "
-        "or make the random numbers an input, as with rows(\"d\", grad=False). Build a model in a "
-        "class or with module(), and not in each call",
-        *tensor));
-  }
 }
 
 // Where the field reads a case in several ways, a subject may follow any of them.
@@ -116,10 +108,6 @@ Outcome evaluate(Trial& trial, const Question& question) {
     if (outcome.inconclusive) outcome.unmeasured_because = trial.unmeasured_because();
     outcome.tensors = trial.got().skipped;
     for (const Quantity& quantity : trial.got().all) outcome.tensors.insert(quantity.key.name);
-    if (trial.effort != Effort::hasty &&
-        (question.thorough || outcome.failure || outcome.inconclusive)) {
-      require_deterministic_reference(trial);
-    }
   }
   outcome.warnings = trial.warnings;
   outcome.call_warnings = trial.call_warnings;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -32,12 +33,14 @@ struct Outcome {
   bool communicated = false;
   std::vector<CallWarning> call_warnings;
   std::set<std::string> wrong_tensors;  // All that are wrong as the failure's is, in its step.
+  std::map<std::string, std::string> unjudged;  // By property. See Judgement::obstacle.
 };
 
 // The plan for a question that has `known_wrong`. It runs on the simulator.
 Plan behind_known_faults(Plan plan, const std::set<std::string>& known_wrong);
 
-// Throws UsageError and ReferenceError.
+// Judges this one trial. A verdict on its case may take others; see judge_case. Throws UsageError
+// and ReferenceError.
 Outcome evaluate(Trial& trial, const Question& question);
 
 }  // namespace rankcheck

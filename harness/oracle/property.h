@@ -14,6 +14,8 @@ namespace rankcheck {
 struct Judgement {
   bool applies = true;  // False where the case gives the property nothing to judge.
   std::optional<Failure> failure;
+  // Set if it had something to judge, and could not. It completes "... could not be judged, since".
+  std::optional<std::string> obstacle;
 };
 
 struct Property {
@@ -22,6 +24,7 @@ struct Property {
 
   // `thorough` allows further runs. It is set on a sample of the cases, and on all that matter.
   std::function<Judgement(Trial& trial, bool thorough)> judge;
+  bool needs_reference = false;
 };
 
 // Returns true, so that it can initialise a static.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "harness/base/text.h"
@@ -22,7 +23,7 @@ class Reducer {
         reference_(reference),
         contract_(plan, test_case, reference == nullptr ? Side::reference : Side::subject) {
     for (const RankRecord& rank : run.ranks) {
-      private_.insert(rank.private_state.begin(), rank.private_state.end());
+      for (const auto& [name, start] : rank.private_state) private_.insert(name);
     }
   }
 
@@ -35,8 +36,8 @@ class Reducer {
       }
       add_gradients();
       add_exposed();
-      add_state(Kind::buffer, &StepRecord::buffers, batch_.buffers);
-      add_state(Kind::parameter, &StepRecord::parameters, batch_.parameters);
+      add_state(Kind::buffer, &StepRecord::buffers);
+      add_state(Kind::parameter, &StepRecord::parameters);
     }
     std::ranges::stable_sort(result_.all, {}, [](const Quantity& quantity) {
       return std::pair(quantity.key.step, quantity.key.kind);
@@ -100,7 +101,19 @@ class Reducer {
     return quantities;
   }
 
+  // A rank without rows may return constants, which show nothing.
+  [[nodiscard]] std::set<std::string> terms_of_loss() const {
+    std::array<std::set<std::string>, 2> by_has_gradient;
+    for (int rank = 0; rank < ranks(); ++rank) {
+      const StepRecord& own = record(rank);
+      by_has_gradient.at(own.has_gradient ? 1 : 0)
+          .insert(own.terms_of_loss.begin(), own.terms_of_loss.end());
+    }
+    return by_has_gradient.at(by_has_gradient[1].empty() ? 0 : 1);
+  }
+
   void add_terms() {
+    const std::set<std::string> of_loss = terms_of_loss();
     std::map<std::string, std::vector<Array>> terms;
     for (int rank = 0; rank < ranks(); ++rank) {
       for (const auto& [name, value] : record(rank).terms) {
@@ -116,9 +129,13 @@ class Reducer {
       std::vector<const Array*> pieces;
       pieces.reserve(values.size());
       for (const Array& value : values) pieces.push_back(value.data.empty() ? nullptr : &value);
-      Array value = contract_.reduce(pieces, contract_.term_rule(name, step_)).front().value;
-      total += value.data.front();
-      if (!name.empty()) add({.key = key(Kind::term, name), .value = std::move(value)});
+      const bool is_summed = name.empty() || of_loss.contains(name);
+      const Rule rule =
+          is_summed ? contract_.term_rule(name, step_) : contract_.metric_rule(name, step_);
+      Array value = contract_.reduce(pieces, rule).front().value;
+      if (is_summed) total += value.data.front();
+      if (!name.empty() && name != kLoss)
+        add({.key = key(Kind::term, name), .value = std::move(value)});
     }
     add({.key = key(Kind::loss, kLoss), .value = {.data = {total}}});
   }
@@ -188,13 +205,30 @@ class Reducer {
     for (Quantity& copy : copies) add(std::move(copy));
   }
 
-  void add_state(Kind kind, Member member, const NamedArrays& at_start) {
-    for (const auto& [name, initial] : at_start) {
+  void add_state(Kind kind, Member member) {
+    for (const std::string& name : names_in(member)) {
       if (private_.contains(name) || has_item(plan_.signature().ignored_buffers, name)) continue;
+      if (kind == Kind::buffer && add_as_rows_of_reference(name)) continue;
       for_each_holder(member, name, 0, ranks(), [&](int rank, const Array& array) {
         add({.key = key(kind, name, rank / ranks_per_group()), .rank = rank, .value = array});
       });
     }
+  }
+
+  // For a buffer in which each rank keeps its own rows. Whole numbers are cached labels or masks,
+  // whose order is the code's own affair.
+  bool add_as_rows_of_reference(const std::string& name) {
+    const Quantity* expected = of_reference() ? nullptr : reference_->find(key(Kind::buffer, name));
+    if (expected == nullptr || ranks() == 1 || plan_.signature().is_layer()) return false;
+    Array whole;
+    for_each_holder(&StepRecord::buffers, name, 0, ranks(),
+                    [&](int, const Array& part) { append_rows(whole, part); });
+    if (whole.data.empty() || whole.shape != expected->value.shape ||
+        has_only_whole_numbers(whole)) {
+      return false;
+    }
+    add({.key = expected->key, .by_row = true, .value = std::move(whole)});
+    return true;
   }
 
   const Plan& plan_;
@@ -215,6 +249,16 @@ const Quantity* Quantities::find(const QuantityKey& key) const {
   return found == all.end() ? nullptr : &*found;
 }
 
+const Quantity* Quantities::counterpart_of(const Quantity& other) const {
+  const Quantity* found = find(other.key);
+  // The ranks' copies lie side by side.
+  for (const Quantity* each = found;
+       found != nullptr && each != all.data() + all.size() && each->key == other.key; ++each) {
+    if (each->rank == other.rank) return each;
+  }
+  return found;
+}
+
 Quantities reduce_reference(const Plan& plan, const Case& test_case, const Batch& batch,
                             const Run& run) {
   return Reducer(plan, test_case, batch, run, nullptr).reduce();
@@ -227,7 +271,7 @@ Quantities reduce_subject(const Plan& plan, const Case& test_case, const Batch& 
 
 double loss_of(const StepRecord& record) {
   double total = 0;
-  for (const auto& [name, value] : record.terms) total += value;
+  for (const std::string& name : record.terms_of_loss) total += record.terms.at(name);
   return total;
 }
 

@@ -28,6 +28,8 @@ struct Quantities {
   std::set<std::string> skipped;
 
   [[nodiscard]] const Quantity* find(const QuantityKey& key) const;
+  // The one with the same key; of the same rank, if several ranks have one.
+  [[nodiscard]] const Quantity* counterpart_of(const Quantity& other) const;
 };
 
 Quantities reduce_reference(const Plan& plan, const Case& test_case, const Batch& batch,
@@ -37,7 +39,7 @@ Quantities reduce_reference(const Plan& plan, const Case& test_case, const Batch
 Quantities reduce_subject(const Plan& plan, const Case& test_case, const Batch& batch,
                           const Run& run, const Quantities& reference);
 
-// The sum of one rank's terms.
+// The sum of those of one rank's terms that make up its loss.
 double loss_of(const StepRecord& record);
 
 }  // namespace rankcheck

@@ -12,13 +12,17 @@ Reference::Reference(const Plan& plan, const Case& test_case, const Batch& batch
       case_(test_case),
       batch_(batch),
       reading_(experiment.reading),
-      widened_(experiment.widen),
-      run_(run_reference(plan, test_case, batch,
-                         {.widen = widened_, .draws_of = subject, .reading = reading_})) {
+      instrument_(plan.has_reference() ? nullptr : experiment.instrument),
+      widened_(experiment.widen || plan.handling.is_shadowed) {
+  const auto first_run = [&](bool widen) {
+    return run_reference(
+        plan, test_case, batch,
+        {.widen = widen, .instrument = instrument_, .draws_of = subject, .reading = reading_});
+  };
+  run_ = first_run(widened_);
   // Code that makes float32 tensors of its own cannot always take float64 inputs as it stands.
   if (run_.failure && !run_.misuse && !widened_) {
-    Run widened = run_reference(plan, test_case, batch,
-                                {.widen = true, .draws_of = subject, .reading = reading_});
+    Run widened = first_run(true);
     widened_ = !widened.failure;
     if (widened_) run_ = std::move(widened);
   }
@@ -41,6 +45,7 @@ Run Reference::rerun(RunOptions options) const {
   options.widen = options.widen || (widened_ && !options.in_case_dtype);
   options.draws_of = &run_;
   options.reading = reading_;
+  options.instrument = instrument_;
   return run_reference(plan_, case_, batch_, options);
 }
 
@@ -53,14 +58,14 @@ const Run& Reference::in_case_dtype() {
   return *in_case_dtype_;
 }
 
-std::optional<std::string> Reference::find_nondeterminism() const {
+std::optional<std::string> Reference::find_nondeterminism(int random_state) const {
   // Kernels may round differently from run to run, as their buffers' alignment changes.
   constexpr double kRounding = 0x1p-30;
-  const Quantities again = quantities_of(rerun({.other_random_state = true}));
+  const Quantities again = quantities_of(rerun({.random_state = random_state}));
   double largest = 0;
   for (const Quantity& quantity : quantities_.all) largest = std::max(largest, quantity.size);
   for (const Quantity& quantity : quantities_.all) {
-    const Quantity* other = again.find(quantity.key);
+    const Quantity* other = again.counterpart_of(quantity);
     if (other == nullptr ||
         max_difference(quantity.value.data, other->value.data) > kRounding * largest) {
       return describe(quantity.key);

@@ -26,14 +26,16 @@ class Reference {
   // As a user would run it on one device: in the case's own dtype.
   const Run& in_case_dtype();
 
-  // The name of a tensor that another run gives differently, if there is one.
-  [[nodiscard]] std::optional<std::string> find_nondeterminism() const;
+  // The name of a tensor that another run gives differently, if there is one. The first run had the
+  // random state 0.
+  [[nodiscard]] std::optional<std::string> find_nondeterminism(int random_state) const;
 
  private:
   const Plan& plan_;
   const Case& case_;
   const Batch& batch_;
   int reading_;
+  Instrument* instrument_;  // Where the subject stands in for a reference, so does its mutant.
   bool widened_;
   Run run_;
   Quantities quantities_;

@@ -56,6 +56,9 @@ class Writer {
               {"backward", plan.signature().backward},
               {"learning_rate", kLearningRate},
               {"state", Json::object()}};
+    for (int rank = 0; rank < contract.ranks(); ++rank) {
+      json["seeds"].push_back(contract.seed_of(rank));
+    }
     for (int index = 0; index < std::ssize(test_case.steps); ++index) {
       const Step& step = test_case.steps[index];
       Json each{{"rows", step.rows},
@@ -93,6 +96,13 @@ Json reproduction_of_run(const Plan& plan, const Case& test_case) {
 }
 
 Json reproduction_of(const Failure& failure, Trial& trial) {
+  const Handling& handling = trial.plan.handling;
+  if (handling.drawing != Drawing::as_written) {
+    throw UsageError("a script cannot choose the subject's random numbers");
+  }
+  if (handling != Handling() || (!trial.plan.has_reference() && !failure.is<WrongSlope>())) {
+    throw UsageError("the fault shows only in a run that rankcheck changes");
+  }
   Writer writer;
   Json json = writer.run(trial.plan, trial.test_case, trial.batch, trial.subject());
   if (trial.plan.has_known_wrong_value) throw UsageError("an accepted fault makes its loss wrong");

@@ -21,13 +21,6 @@ constexpr int kNoisyRunsWithKinks = 36;
 // another order draws another.
 constexpr double kOwnErrorMargin = 16;
 
-// Noise is drawn at random, while real rounding errors can all fall one way, as in a sum of equal
-// terms. Wide dtypes can afford a large margin for that: in float32 it is still below 0.001%. In
-// the 16-bit ones it would exceed the result itself.
-double margin_for(Dtype dtype) {
-  return is_half(dtype) ? 16 : 128;
-}
-
 // Deviations are divided by the amplitude. Weak noise shows slopes that stronger noise would step
 // over, and strong noise reaches ties that lie a few roundoffs away. float64 noise must be
 // amplified, or float64 itself would round most of it away.
@@ -38,11 +31,18 @@ double amplitude_of(int run, Dtype dtype) {
 }
 
 double distance(const Quantity& expected, const Quantities& others) {
-  const Quantity* other = others.find(expected.key);
+  const Quantity* other = others.counterpart_of(expected);
   return other == nullptr ? kInfinity : max_difference(expected.value.data, other->value.data);
 }
 
 }  // namespace
+
+// Noise is drawn at random, while real rounding errors can all fall one way, as in a sum of equal
+// terms. Wide dtypes can afford a large margin for that: in float32 it is still below 0.001%. In
+// the 16-bit ones it would exceed the result itself.
+double margin_for(Dtype dtype) {
+  return is_half(dtype) ? 16 : 128;
+}
 
 Tolerance::Tolerance(const Reference& reference, Dtype dtype, std::uint64_t seed, bool exact_output)
     : reference_(&reference),
@@ -83,7 +83,8 @@ bool Tolerance::refine() {
   if (noisy_runs_ >= (has_kinks_ ? kNoisyRunsWithKinks : kNoisyRuns)) return false;
   const Noise noise{.dtype = dtype_,
                     .amplitude = amplitude_of(noisy_runs_, dtype_),
-                    .seed = Random(seed_).at(noisy_runs_).next()};
+                    .seed = Random(seed_).at(noisy_runs_).next(),
+                    .on_inputs = has_kinks_};
   ++noisy_runs_;
   const Run run = reference_->rerun({.noise = noise});
   if (noisy_runs_ == 1 || obstacle_) obstacle_ = run.failure;
@@ -108,10 +109,15 @@ void Tolerance::admit(const Quantities& in_case_dtype, int world_size) {
       reference_->quantities().all,
       [&](const Quantity& expected) { return std::isfinite(distance(expected, in_case_dtype)); });
   for (const Quantity& expected : reference_->quantities().all) {
-    admitted_[index_of(expected)] = all_are_finite && expected.size < overflows
-                                        ? kOwnErrorMargin * distance(expected, in_case_dtype)
-                                        : kInfinity;
+    allow(expected, all_are_finite && expected.size < overflows
+                        ? kOwnErrorMargin * distance(expected, in_case_dtype)
+                        : kInfinity);
   }
+}
+
+void Tolerance::allow(const Quantity& expected, double error) {
+  double& admitted = admitted_[index_of(expected)];
+  admitted = std::max(admitted, error);
 }
 
 }  // namespace rankcheck

@@ -8,6 +8,9 @@
 
 namespace rankcheck {
 
+// How many roundoffs one rounding counts for.
+double margin_for(Dtype dtype);
+
 // How far each of the reference's quantities may be missed through rounding to one dtype. It starts
 // at its least, and grows with each noisy run. See docs/tolerance.md.
 class Tolerance {
@@ -29,6 +32,8 @@ class Tolerance {
   bool refine();
   // Admits what the reference itself gives in the case's dtype, with a margin.
   void admit(const Quantities& in_case_dtype, int world_size);
+  // Makes one tolerance at least this wide.
+  void allow(const Quantity& expected, double error);
 
  private:
   [[nodiscard]] std::size_t index_of(const Quantity& expected) const;

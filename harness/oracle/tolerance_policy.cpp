@@ -7,8 +7,10 @@ ToleranceStep next_step(const ToleranceProgress& progress) {
   if (holds && !progress.wants_whole) return ToleranceStep::stop;
   // One noisy run settles most cases, and costs less than looking at the ops' dtypes.
   if (progress.noisy_runs == 0) return ToleranceStep::make_noisy_run;
-  if (progress.dtype == Dtype::float64 && !progress.looked_for_float32) {
-    return ToleranceStep::look_for_float32;
+  const bool may_narrow = progress.dtype == Dtype::float64 ||
+                          (progress.may_use_autocast && progress.dtype != Dtype::bfloat16);
+  if (may_narrow && !progress.looked_for_narrowing) {
+    return ToleranceStep::look_for_narrowing;
   }
   if (progress.effort == Effort::hasty) {
     if (!progress.wants_whole && progress.standing == Standing::gross) {

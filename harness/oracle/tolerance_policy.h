@@ -25,14 +25,16 @@ struct ToleranceProgress {
   Dtype dtype = Dtype::float64;  // Whose rounding is being measured.
   int noisy_runs = 0;            // That were asked for in this pass, at this dtype.
   bool has_more_runs = true;
-  bool looked_for_float32 = false;
+  bool looked_for_narrowing = false;
+  bool may_use_autocast = false;
 };
 
 enum class ToleranceStep : std::uint8_t {
   stop,
   make_noisy_run,
-  // If it computes in float32 in a float64 case, start again at float32.
-  look_for_float32,
+  // If it computes in float32 in a float64 case, or under an autocast of its own, start again at
+  // that dtype.
+  look_for_narrowing,
   // Admit the reference's own error in the case's dtype, and stop. After `finish` the tolerance
   // counts as whole.
   finish,

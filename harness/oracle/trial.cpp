@@ -10,6 +10,7 @@
 #include "harness/base/text.h"
 #include "harness/case/names.h"
 #include "harness/case/precision.h"
+#include "harness/oracle/shadowing.h"
 #include "harness/report/words/failures.h"
 
 namespace rankcheck {
@@ -47,13 +48,25 @@ Reference& Trial::reference() {
   reference_.emplace(plan, test_case, batch, plan.replays_draws() ? &subject() : nullptr,
                      subject_options);
   if (const std::optional<std::string>& misuse = reference_->run().misuse) {
-    if (plan.reference_kind == Plan::Reference::itself) throw UsageError(*misuse);
+    if (plan.is_own_reference()) throw UsageError(*misuse);
     throw ReferenceError("breaks the contract: " + *misuse);
   }
   return *reference_;
 }
 
+const OpSummary& Trial::watched() {
+  if (watched_) return *watched_;
+  RunOptions options = subject_options;
+  options.watch = true;
+  watched_ = run_subject(plan, test_case, batch, options).ops;
+  if (plan.reference_kind != Plan::Reference::family && plan.has_reference()) {
+    watched_->add(reference().rerun({.watch = true}).ops);
+  }
+  return *watched_;
+}
+
 std::optional<std::string> Trial::discarded_because() {
+  if (!plan.has_reference() && subject().failure) return std::nullopt;
   if (reference().undefined_because()) return reference().undefined_because();
   const std::optional<Failure>& failure = subject().failure;
   // Once the device is lost, the reference would fail too, whatever it is.
@@ -90,7 +103,7 @@ void Trial::pair_up() {
   const Quantities& expected_ones = reference().quantities();
   std::set<const Quantity*> matched;
   for (const Quantity& quantity : got_->all) {
-    const Quantity* expected = expected_ones.find(quantity.key);
+    const Quantity* expected = expected_ones.counterpart_of(quantity);
     matched.insert(expected);
     // Its own buffer of another shape is one that it keeps for each rank, as cached labels are.
     if (expected == nullptr ||
@@ -107,16 +120,14 @@ void Trial::pair_up() {
     if (matched.contains(&expected) || (kind != Kind::buffer && kind != Kind::parameter)) continue;
     if (plan.signature().is_layer()) {
       comparisons_.push_back({&expected, &missing, HUGE_VAL});
-    } else if (plan.reference_kind != Plan::Reference::itself) {
+    } else if (!plan.is_own_reference()) {
       notes.insert(fmt::format("{} is not compared: only the reference has it", expected.key.name));
     }
   }
   note_state_not_compared();
-  const std::map<std::string, double>& terms = subject().ranks.front().steps.front().terms;
-  if (terms.size() > 1 && terms.contains(kLoss)) {
-    warnings.insert(
-        "it returns a term named loss beside others, and all terms are added up; if that one is "
-        "the total, return it alone");
+  for (const std::string& name : subject().ranks.front().left_out) {
+    notes.insert(
+        fmt::format("the term {} is not compared: it is no scalar, and no part of the loss", name));
   }
 }
 
@@ -132,14 +143,19 @@ void Trial::reject_or_note(const Quantity& unmatched) {
     throw UsageError(fmt::format("it exposes '{}', but its family compares only [{}]", key.name,
                                  fmt::join(known, ", ")));
   }
-  notes.insert(fmt::format("{} is not compared: the reference has none like it", key.name));
+  if (key.kind == Kind::term) {
+    notes.insert(fmt::format("{} is not compared: the reference has none like it", key.name));
+  } else {
+    uncompared.insert(key.name);
+  }
 }
 
 void Trial::note_state_not_compared() {
   for (const RankRecord& rank : subject().ranks) {
-    for (const std::string& name : rank.private_state) {
-      if (has_item(plan.signature().ignored_buffers, name)) continue;
-      notes.insert(fmt::format("{} is not compared: the reference has none like it", name));
+    for (const auto& [name, start] : rank.private_state) {
+      if (!has_item(plan.signature().ignored_buffers, name) && !plan.skips(name)) {
+        uncompared.insert(name);
+      }
     }
   }
 }
@@ -147,7 +163,11 @@ void Trial::note_state_not_compared() {
 const std::vector<Comparison>& Trial::mismatches() {
   if (mismatches_) return *mismatches_;
   got();
-  restart_tolerance(computing_dtype(test_case));
+  const Dtype computing = computing_dtype(test_case);
+  restart_tolerance(
+      plan.handling.is_shadowed
+          ? Dtype::float32
+          : std::max(computing, plan.subject.declaration.precision.value_or(computing), is_finer));
   widen_tolerance(effort == Effort::full);
   mismatches_.emplace();
   std::ranges::copy_if(comparisons_, std::back_inserter(*mismatches_), [&](const Comparison& each) {
@@ -182,7 +202,11 @@ Standing Trial::standing() const {
 }
 
 void Trial::widen_tolerance(bool wants_whole) {
-  ToleranceProgress progress{.effort = effort, .wants_whole = wants_whole};
+  const ToleranceProgress start{
+      .effort = effort,
+      .wants_whole = wants_whole,
+      .may_use_autocast = !plan.subject.target.empty() && !plan.handling.is_shadowed};
+  ToleranceProgress progress = start;
   while (true) {
     progress.standing = standing();
     progress.dtype = tolerance_->dtype();
@@ -193,30 +217,51 @@ void Trial::widen_tolerance(bool wants_whole) {
         ++progress.noisy_runs;
         progress.has_more_runs = tolerance_->refine();
         break;
-      case ToleranceStep::look_for_float32:
-        progress.looked_for_float32 = true;
-        if (!computes_in_float32()) break;
-        notes.insert("it computes in float32 in float64 cases, so those are judged at float32");
-        restart_tolerance(Dtype::float32);
-        progress = {.effort = effort, .wants_whole = wants_whole};
+      case ToleranceStep::look_for_narrowing:
+        progress.looked_for_narrowing = true;
+        if (const std::optional<Dtype> narrower = narrower_than(progress.dtype)) {
+          notes.insert(
+              is_half(*narrower)
+                  ? fmt::format("it runs under autocast, so its rounding is judged at {}",
+                                name_of(*narrower))
+                  : fmt::format(
+                        "it computes in {} in float64 cases, so those are judged at float32",
+                        watched().dtypes.contains(Dtype::float32) ? "float32" : "NumPy"));
+          restart_tolerance(*narrower);
+          progress = start;
+        }
         break;
       case ToleranceStep::finish:
       case ToleranceStep::finish_early:
         settled_ = step == ToleranceStep::finish;
-        if (test_case.dtype == Dtype::float64) return;
-        tolerance_->admit(reference().quantities_of(reference().in_case_dtype()),
-                          test_case.world_size());
+        finish_tolerance();
         return;
     }
   }
 }
 
-bool Trial::computes_in_float32() {
-  RunOptions watched = subject_options;
-  watched.watch = true;
-  if (run_subject(plan, test_case, batch, watched).ops.dtypes.contains(Dtype::float32)) return true;
-  return plan.reference_kind != Plan::Reference::family &&
-         reference().rerun({.watch = true}).ops.dtypes.contains(Dtype::float32);
+void Trial::finish_tolerance() {
+  if (plan.handling.is_shadowed) {
+    allow_for_other_constants(*this, *tolerance_);
+    return;
+  }
+  if (test_case.dtype == Dtype::float64) return;
+  tolerance_->admit(reference().quantities_of(reference().in_case_dtype()), test_case.world_size());
+  if (!watched_ || !watched_->overflows_scaler) return;
+  // That is how a scaler finds its scale. It says nothing of what follows the forward pass.
+  for (const Quantity& expected : reference().quantities().all) {
+    if (expected.key.step > 0 || !is_value(expected.key.kind))
+      tolerance_->allow(expected, HUGE_VAL);
+  }
+}
+
+std::optional<Dtype> Trial::narrower_than(Dtype dtype) {
+  const OpSummary& ops = watched();
+  Dtype coarsest = ops.dtypes.contains(Dtype::float32) || ops.uses_numpy ? Dtype::float32 : dtype;
+  for (const Dtype autocast : ops.autocasts) {
+    if (ops.dtypes.contains(autocast)) coarsest = std::max(coarsest, autocast, is_finer);
+  }
+  return is_finer(dtype, coarsest) ? std::optional(coarsest) : std::nullopt;
 }
 
 bool Trial::is_inconclusive() {
@@ -228,7 +273,7 @@ bool Trial::is_inconclusive() {
 std::optional<std::string> Trial::unmeasured_because() {
   if (!tolerance().obstacle()) return std::nullopt;
   Dtype dtype = tolerance_->dtype();
-  if (dtype == Dtype::float64 && computes_in_float32()) dtype = Dtype::float32;
+  if (dtype == Dtype::float64) dtype = narrower_than(dtype).value_or(dtype);
   const Tolerance least(reference(), dtype, test_case.seed, false);
   if (std::ranges::none_of(comparisons_, [&](const Comparison& each) {
         return each.error > gross_multiple(dtype) * least.of(*each.expected);
@@ -239,6 +284,16 @@ std::optional<std::string> Trial::unmeasured_because() {
   }
   const std::optional<Failure>& obstacle = tolerance_->obstacle();
   return obstacle ? std::optional(what_reference_does(*obstacle)) : std::nullopt;
+}
+
+std::shared_ptr<Trial> make_trial(Plan plan, Case test_case, Effort effort,
+                                  const RunOptions& options) {
+  struct Owner {
+    Plan plan;
+    std::optional<Trial> trial;
+  };
+  const auto owner = std::make_shared<Owner>(std::move(plan));
+  return {owner, &owner->trial.emplace(owner->plan, std::move(test_case), effort, options)};
 }
 
 }  // namespace rankcheck

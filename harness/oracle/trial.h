@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <stdexcept>
@@ -41,11 +42,15 @@ class Trial {
   std::set<std::string> warnings;
   std::vector<CallWarning> call_warnings;
   std::set<std::string> notes;
+  // What the subject has and the reference lacks. It is filled by got().
+  std::set<std::string> uncompared;
 
   const Run& subject();
   // Makes that run now, and watches it alone.
   void run_subject_under(Instrument* instrument);
   Reference& reference();
+  // What further runs of the subject, and of a reference that is not a family's, show of their ops.
+  const OpSummary& watched();
   // Why nothing can be asked of the subject on this case, if that is so.
   std::optional<std::string> discarded_because();
 
@@ -69,16 +74,23 @@ class Trial {
   void note_state_not_compared();
   void widen_tolerance(bool wants_whole);
   void restart_tolerance(Dtype dtype);
-  bool computes_in_float32();
+  // The coarsest dtype that the code may round to, if that is coarser than `dtype`.
+  std::optional<Dtype> narrower_than(Dtype dtype);
+  void finish_tolerance();
   [[nodiscard]] Standing standing() const;
 
   std::optional<Run> subject_;
   std::optional<Reference> reference_;
+  std::optional<OpSummary> watched_;
   std::optional<Quantities> got_;
   std::vector<Comparison> comparisons_;
   std::optional<Tolerance> tolerance_;
   std::optional<std::vector<Comparison>> mismatches_;
   bool settled_ = false;
 };
+
+// A trial that owns its plan.
+std::shared_ptr<Trial> make_trial(Plan plan, Case test_case, Effort effort,
+                                  const RunOptions& options);
 
 }  // namespace rankcheck

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "harness/base/text.h"
+#include "harness/case/limits.h"
 #include "harness/case/shape.h"
 #include "harness/plan/completion.h"
 #include "harness/plan/defaults.h"
@@ -111,6 +112,10 @@ Plan resolve(const Subject& subject, const Ranges& ranges) {
     plan.reference_kind = Plan::Reference::declared;
     plan.reference = declaration.reference;
   }
+  if (!declaration.has_reference) {
+    if (declaration.reference) throw UsageError("it declares both a reference and none");
+    plan.set_reference(Plan::Reference::none);
+  }
   if (declaration.backward && signature.output != Signature::Output::loss) {
     throw UsageError("backward=True needs a subject that returns a loss; remove it");
   }
@@ -118,6 +123,9 @@ Plan resolve(const Subject& subject, const Ranges& ranges) {
   signature = with_defaults(std::move(signature));
   if (declaration.groups && !signature.takes_subgroups) reject_groups();
   const bool stateful = subject.factory.stateful || signature.is_layer() || signature.has_modules();
+  if (const int steps = declaration.steps.value_or(1); steps < 1 || steps > limits::kSteps) {
+    throw UsageError(fmt::format("steps is {}; write 1 to {}", steps, limits::kSteps));
+  }
   plan.declared = make_space(signature, declaration, stateful, {});
   plan.space = make_space(signature, declaration, stateful, ranges);
   plan.declared.autocast = ranges.autocast;
@@ -128,7 +136,13 @@ Plan resolve(const Subject& subject, const Ranges& ranges) {
 
 }  // namespace
 
+void Plan::set_reference(Reference kind) {
+  reference_kind = kind;
+  if (is_own_reference()) reference = subject.factory;
+}
+
 std::string Plan::describe_reference() const {
+  if (!has_reference()) return "no reference";
   if (reference_kind == Reference::itself) return "itself on one rank";
   if (reference_kind == Reference::declared) return "its declared reference";
   return fmt::format("the {} reference", subject.declaration.family);

@@ -6,6 +6,7 @@
 
 #include "harness/case/likeness.h"
 #include "harness/plan/habits.h"
+#include "harness/plan/handling.h"
 #include "harness/plan/space.h"
 #include "rankcheck/declaration.h"
 
@@ -15,7 +16,8 @@ class RealWorld;
 
 // A subject with its family looked up and its declaration checked.
 struct Plan {
-  enum class Reference : std::uint8_t { family, declared, itself };
+  // With `none`, the subject on the same ranks, in float64, takes the reference's place.
+  enum class Reference : std::uint8_t { family, declared, itself, none };
 
   Subject subject;
   Reference reference_kind = Reference::family;
@@ -27,6 +29,7 @@ struct Plan {
   RealWorld* real_world = nullptr;  // Where the subject runs, if not on the simulator.
   bool on_gpu = false;
   Likeness like;
+  Handling handling;
   std::shared_ptr<Habits> habits = std::make_shared<Habits>();  // Copies of a plan share them.
   // An accepted fault makes the loss wrong, so the reference's gradient is not what to expect.
   bool has_known_wrong_value = false;
@@ -36,7 +39,12 @@ struct Plan {
   [[nodiscard]] Runtime* runtime() const { return subject.factory.runtime.get(); }
   [[nodiscard]] std::string describe_reference() const;
 
-  [[nodiscard]] bool is_own_reference() const { return reference_kind == Reference::itself; }
+  [[nodiscard]] bool has_reference() const { return reference_kind != Reference::none; }
+  [[nodiscard]] bool is_own_reference() const {
+    return reference_kind == Reference::itself || !has_reference();
+  }
+  // `kind` is the present one, or one for which the subject's own code serves.
+  void set_reference(Reference kind);
   // The reference is given the subject's random draws.
   [[nodiscard]] bool replays_draws() const;
   [[nodiscard]] bool skips(const std::string& property_or_tensor) const;

@@ -15,10 +15,13 @@
 namespace rankcheck {
 namespace {
 
-constexpr int kDefaultWorldSize = 8;
-constexpr int kDefaultExtraRows = 39;
-constexpr int kDefaultDim = 160;  // Past 64 and 128, where kernels change their blocking.
-constexpr int kSteps = 3;
+constexpr int kUsualWorldSize = 8;
+constexpr int kDefaultWorldSize = 16;
+constexpr int kUsualExtraRows = 39;
+constexpr int kDefaultExtraRows = 135;  // Two ranks then hold over 256.
+constexpr int kDefaultDim = 160;        // Past 64 and 128, where kernels change their blocking.
+constexpr int kUsualSteps = 3;
+constexpr int kDefaultSteps = 12;
 
 std::vector<int> counting(int first, int last) {
   std::vector<int> numbers(last - first + 1);
@@ -151,6 +154,9 @@ void choose_world_sizes(const Declaration& declaration, const Ranges& ranges, Sp
   }
   space.world_sizes =
       narrowed(declaration.world_sizes, ranges.world_sizes, counting(1, kDefaultWorldSize));
+  if (declaration.world_sizes.empty() && ranges.world_sizes.empty()) {
+    space.usual_ranks = kUsualWorldSize;
+  }
   if (space.world_sizes.empty()) {
     throw EmptySpace(fmt::format("--world-sizes asks for {}, but it declares world_sizes {}",
                                  spoken_ranges(sorted(ranges.world_sizes)),
@@ -168,6 +174,7 @@ void choose_rows(const Declaration& declaration, const Ranges& ranges, Space& sp
   }
   space.rows_chosen = !ranges.rows.empty();
   space.rows = space.rows_chosen ? sorted(ranges.rows) : counting(least, least + kDefaultExtraRows);
+  if (!space.rows_chosen) space.usual_rows = least + kUsualExtraRows;
   space.empty = declaration.empty && (!space.rows_chosen || has_item(ranges.rows, 0));
   space.uneven = declaration.uneven || declaration.empty;
   std::erase_if(space.rows, [&](int rows) { return rows < least; });
@@ -175,7 +182,7 @@ void choose_rows(const Declaration& declaration, const Ranges& ranges, Space& sp
     throw EmptySpace(fmt::format("--rows asks for {}, but it needs at least {} a rank",
                                  spoken_ranges(sorted(ranges.rows)), counted(least, "row")));
   }
-  if (space.world_sizes.back() * (space.rows_chosen ? space.rows.back() : least) >
+  if (space.usual_world_sizes().back() * (space.rows_chosen ? space.rows.back() : least) >
       limits::kTotalRows) {
     throw EmptySpace(
         fmt::format("its largest case is past the limit of {} rows on all ranks "
@@ -209,6 +216,14 @@ bool rows_fit(const Space& space, const Case& test_case) {
 }
 
 }  // namespace
+
+std::span<const int> Space::usual_world_sizes() const {
+  return {world_sizes.begin(), std::ranges::upper_bound(world_sizes, usual_ranks)};
+}
+
+std::span<const int> Space::usual_row_counts() const {
+  return {rows.begin(), std::ranges::upper_bound(rows, usual_rows)};
+}
 
 bool Space::contains(const Case& test_case) const {
   const bool arguments_fit =
@@ -269,7 +284,8 @@ Space make_space(const Signature& signature, const Declaration& declaration, boo
   Space space{.signature = signature,
               .groups = declaration.groups,
               .strided = declaration.strided,
-              .max_steps = stateful ? kSteps : 1,
+              .max_steps = stateful ? declaration.steps.value_or(kDefaultSteps) : 1,
+              .usual_steps = declaration.steps.value_or(kUsualSteps),
               .fixed_rows = declaration.fixed_rows};
   add_default_domains(space);
   apply_declared("dims", declaration.dims, space);

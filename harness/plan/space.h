@@ -1,8 +1,10 @@
 #pragma once
 
+#include <climits>
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,12 +28,18 @@ struct Space {
   bool groups = false;
   bool strided = true;
   int max_steps = 1;
+  // The default ranges go on beyond these, and only a few cases go there.
+  int usual_ranks = INT_MAX;
+  int usual_rows = INT_MAX;
+  int usual_steps = INT_MAX;
   bool fixed_rows = false;
   bool has_nodes = false;  // The subject is told of them, by LOCAL_RANK.
   // What the user chose is sampled evenly. Default ranges are wide, and sampled mostly small.
   bool rows_chosen = false;
   std::set<std::string> dims_chosen;
 
+  [[nodiscard]] std::span<const int> usual_world_sizes() const;
+  [[nodiscard]] std::span<const int> usual_row_counts() const;
   [[nodiscard]] bool contains(const Case& test_case) const;
   [[nodiscard]] bool allows_mixed_precision() const;
   // Widens the space to hold the case, and the sizes on the way down from it.

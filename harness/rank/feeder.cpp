@@ -6,12 +6,22 @@
 #include <span>
 #include "harness/calls/group.h"
 #include "harness/case/array.h"
+#include "harness/case/precision.h"
 #include "harness/case/shape.h"
 #include "harness/tensors/gpu.h"
 #include "harness/tensors/tensors.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {
+
+namespace {
+
+void add_noise(Array& values, const Noise& noise, Random random) {
+  const double relative = noise.amplitude * precision_of(noise.dtype).roundoff;
+  for (double& value : values.data) value *= 1 + (relative * random.symmetric());
+}
+
+}  // namespace
 
 Feeder::Feeder(const Role& role) : role_(role) {
   rank_.world = rank_.group = world_group();
@@ -50,7 +60,7 @@ void Feeder::join_subgroup() {
   rank_.group = make_group(fmt::format("ranks from {}", members.front()), members);
 }
 
-NamedTensors Feeder::feed(int step) {
+NamedTensors Feeder::feed(int step, RunTaps& taps) {
   describe_step(step);
   NamedTensors leaves;
   for (const Input& input : role_.plan.signature().inputs) {
@@ -58,14 +68,19 @@ NamedTensors Feeder::feed(int step) {
     const bool real = input.kind == Input::Kind::rows || input.kind == Input::Kind::shared;
     const Layout layout =
         input.is_scalar() ? Layout::contiguous : role_.test_case.inputs.at(input.name).layout;
-    at::Tensor tensor = to_tensor(role_.contract.input_of(context_.rank, input, role_.batch, step),
-                                  real ? type_for(dtype_of(input, role_.test_case)) : at::kLong,
-                                  layout_for(layout), rank_.device);
+    Array values = role_.contract.input_of(context_.rank, input, role_.batch, step);
+    if (const auto& noise = role_.options.noise; noise && noise->on_inputs && real) {
+      add_noise(values, *noise, Random(noise->seed).at(input.name).at(step).at(context_.rank));
+    }
+    at::Tensor tensor =
+        to_tensor(values, real ? type_for(dtype_of(input, role_.test_case)) : at::kLong,
+                  layout_for(layout), rank_.device);
     if (input.grad) leaves.emplace_back(input.name, tensor.requires_grad_());
     // Rows stand for a network's output, which is no leaf. A whole step may use their .grad.
     if (input.grad && input.is_split() && !role_.plan.signature().backward) {
       tensor = at::empty_strided(tensor.sizes(), tensor.strides(), tensor.options()).copy_(tensor);
     }
+    taps.introduce(tensor, &values);
     rank_.tensors[input.name] = tensor;
   }
   return leaves;

@@ -4,6 +4,7 @@
 #include <vector>
 #include "harness/calls/rank_context.h"
 #include "harness/rank/role.h"
+#include "harness/rank/run_taps.h"
 #include "rankcheck/subject.h"
 
 namespace rankcheck {
@@ -16,7 +17,7 @@ class Feeder {
   [[nodiscard]] Rank& rank() { return rank_; }
 
   // Sets the rank's rows and inputs. Returns the tensors that their gradients accumulate in.
-  NamedTensors feed(int step);
+  NamedTensors feed(int step, RunTaps& taps);
 
   // The inputs whose values are no longer those that were fed.
   [[nodiscard]] std::vector<std::string> changed_inputs(int step) const;

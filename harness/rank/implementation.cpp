@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 #include <string>
-#include "harness/base/random.h"
 #include "harness/tensors/random_state.h"
 #include "harness/tensors/tensors.h"
 #include "rankcheck/model.h"
@@ -25,11 +24,8 @@ Implementation::Implementation(const Role& role, Rank& rank, RankRecord& record)
   build_models();
   instance_ = role.factory.build(rank_);
   load_state(record);
-  seed(Random(role.test_case.seed)
-           .at(RankContext::current().rank)
-           .at(role.options.other_random_state)
-           .next(),
-       true);
+  const int stream = role.plan.handling.couples_draws() ? 0 : RankContext::current().rank;
+  seed(role.contract.seed_of(stream, role.options.random_state), true);
 }
 
 void Implementation::build_models() {
@@ -72,19 +68,27 @@ Implementation::Tensors Implementation::tensors() const {
 }
 
 void Implementation::load_state(RankRecord& record) const {
+  // The start was built in the case's dtype.
+  const auto starts_alike = [&](const at::Tensor& tensor, const Array& start) {
+    const PlainOps plain;
+    return to_array(tensor) == start ||
+           (role_.in_float64 &&
+            to_array(tensor.to(scalar_type_of(role_.test_case.dtype))) == start);
+  };
   const auto load = [&](const NamedTensors& tensors, const NamedArrays& start, bool overwrite) {
     for (const auto& [name, tensor] : tensors) {
       const auto found = start.find(name);
       if (found == start.end() || tensor.sizes() != found->second.shape ||
-          (!overwrite && to_array(tensor) != found->second)) {
-        record.private_state.insert(name);
-      } else if (overwrite) {
+          (!overwrite && !starts_alike(tensor, found->second))) {
+        record.private_state[name] = to_array(tensor);
+      } else if (overwrite || role_.in_float64) {
         assign(tensor, found->second);
       }
     }
   };
   const State own = state();
   for (const auto& [name, tensor] : own.synced_parameters) record.synced_parameters.insert(name);
+  record.local_buffers.insert(own.local_buffers.begin(), own.local_buffers.end());
   load(own.parameters, role_.batch.parameters, true);
   load(own.synced_parameters, role_.batch.parameters, true);
   load(own.buffers, role_.batch.buffers, role_.loads_buffers);

@@ -22,7 +22,7 @@ Array summed_over_ranks(const Array& gradient) {
 }  // namespace
 
 void take_sgd_step(const Role& role, const RankRecord& record, const NamedTensors& parameters,
-                   const NamedArrays& gradients) {
+                   const NamedArrays& gradients, RunTaps& taps) {
   for (const auto& [name, parameter] : parameters) {
     if (!parameter.requires_grad()) continue;
     parameter.mutable_grad().reset();
@@ -34,6 +34,7 @@ void take_sgd_step(const Role& role, const RankRecord& record, const NamedTensor
     add_scaled(updated, rule.is_partial() ? summed_over_ranks(own) : own,
                -kLearningRate / rule.divisor);
     assign(parameter, updated);
+    taps.introduce(parameter, &updated);
   }
 }
 

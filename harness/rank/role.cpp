@@ -11,11 +11,18 @@ Role subject_role(const Plan& plan, const Case& test_case, const Batch& batch,
           .factory = plan.subject.factory,
           .contract = Contract(plan, test_case, Side::subject),
           .on_gpu = plan.on_gpu,
+          .is_shadowed = plan.handling.is_shadowed,
           .loads_buffers = !plan.is_own_reference()};
 }
 
 Role reference_role(const Plan& plan, const Case& test_case, const Batch& batch,
                     const RunOptions& options) {
+  if (!plan.has_reference()) {
+    Role role = subject_role(plan, test_case, batch, options);
+    role.in_float64 = !options.in_case_dtype;
+    role.is_shadowed = role.watches_inputs = false;
+    return role;
+  }
   return {.plan = plan,
           .test_case = test_case,
           .batch = batch,

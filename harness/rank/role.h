@@ -16,6 +16,7 @@ struct Role {
 
   bool on_gpu = false;
   bool in_float64 = false;      // Whatever the case's dtypes, and without its autocast.
+  bool is_shadowed = false;     // See Handling.
   bool has_strides = true;      // Tensors have the case's layouts.
   bool joins_subgroups = true;  // Otherwise one rank stands for each subgroup.
   bool replays_draws = false;

@@ -14,24 +14,27 @@
 
 namespace rankcheck {
 
-TrainingLoop::TrainingLoop(const Role& role, Tap* tap, RankRecord& record)
+TrainingLoop::TrainingLoop(const Role& role, RunTaps& taps, RankRecord& record)
     : role_(role),
-      tap_(tap),
+      taps_(taps),
       record_(record),
+      recorder_(role, taps, record),
       feeder_(role),
       implementation_(role, feeder_.rank(), record) {}
 
 void TrainingLoop::copy_state_to(Batch& batch) const {
   const auto [parameters, buffers] = implementation_.tensors();
-  record_values(parameters, batch.parameters);
-  record_values(buffers, batch.buffers);
+  recorder_.record_values(parameters, batch.parameters);
+  recorder_.record_values(buffers, batch.buffers);
 }
 
 void TrainingLoop::run_steps() {
   const at::AutoGradMode grad_mode(true);
+  taps_.begin_run();
   for (int step = 0; step < std::ssize(role_.test_case.steps); ++step) {
     record_.steps.push_back(run_step(step));
   }
+  taps_.end_run();
 }
 
 StepRecord TrainingLoop::run_step(int step) {
@@ -39,7 +42,9 @@ StepRecord TrainingLoop::run_step(int step) {
   ++heartbeat.rank_steps;
   heartbeat.start_turn(context_.rank);
   take_draws_to_replay(step);
-  const NamedTensors leaves = feeder_.feed(step);
+  taps_.begin_step(step);
+  prepare_state(step);
+  const NamedTensors leaves = feeder_.feed(step, taps_);
   const NamedTensors terms = forward();
   const auto undefined = [](const auto& term) { return !term.second.defined(); };
   if (terms.empty() || std::ranges::any_of(terms, undefined)) {
@@ -48,19 +53,39 @@ StepRecord TrainingLoop::run_step(int step) {
 
   StepRecord record;
   if (role_.plan.signature().output == Signature::Output::loss) {
-    record_terms(terms, record);
-    if (!has_called_backward()) backward_from_terms(terms);
+    const NamedTensors of_loss = recorder_.record_terms(terms, record);
+    if (!has_called_backward()) backward_from_terms(of_loss);
   } else {
     if (terms.size() != 1) throw UsageError("it must return one tensor, not several");
     backward_from_output(terms.front().second, step, record);
   }
-  if (!role_.options.forward_only) {
-    record_gradients(leaves, record);
+  if (!ends_after_forward()) {
+    recorder_.record_gradients(leaves, record);
     if (role_.watches_inputs) record.changed_inputs = feeder_.changed_inputs(step);
     update_state(record);
   }
-  record_submissions(context_, record);
+  recorder_.record_submissions(context_, record);
+  taps_.end_step(record);
   return record;
+}
+
+bool TrainingLoop::ends_after_forward() const {
+  return role_.options.forward_only && context_.step + 1 == std::ssize(role_.test_case.steps);
+}
+
+void TrainingLoop::prepare_state(int step) {
+  const NamedArrays& shifts = role_.batch.steps[step].shifts;
+  if (shifts.empty() && !taps_.needs_introductions()) return;
+  const auto [parameters, buffers] = implementation_.tensors();
+  for (const auto& [name, buffer] : buffers) taps_.introduce(buffer);
+  for (const auto& [name, parameter] : parameters) {
+    Array values = to_array(parameter);
+    if (const auto shift = shifts.find(name); shift != shifts.end()) {
+      add_scaled(values, shift->second, 1);
+      assign(parameter, values);
+    }
+    taps_.introduce(parameter, &values);
+  }
 }
 
 void TrainingLoop::take_draws_to_replay(int step) {
@@ -72,8 +97,7 @@ void TrainingLoop::take_draws_to_replay(int step) {
 }
 
 NamedTensors TrainingLoop::forward() {
-  const TapScope tapped(tap_);
-  const TapScope instrumented(context_.instrument, kInstrumentKey);
+  const RunTaps::Scope tapped(taps_);
   Instance& instance = implementation_.instance();
   const std::optional<Dtype>& autocast = role_.test_case.autocast;
   if (!autocast || role_.in_float64) return instance.step(feeder_.rank());
@@ -110,21 +134,23 @@ void TrainingLoop::backward_from_terms(const NamedTensors& terms) {
 }
 
 void TrainingLoop::backward_from_output(const at::Tensor& output, int step, StepRecord& record) {
-  record.output = to_array(output);
+  record.output = taps_.values_of(output);
   const auto [root, gradient, layout] = feeder_.upstream_of(output, *record.output, step);
-  record.terms[""] = dot(to_array(root), gradient);
+  record.terms[""] = dot(taps_.values_of(root), gradient);
+  record.terms_of_loss = {""};
   if (!root.requires_grad()) return;
-  backward({root}, {to_tensor(gradient, root.scalar_type(), layout, root.device())});
+  const at::Tensor upstream = to_tensor(gradient, root.scalar_type(), layout, root.device());
+  taps_.introduce(upstream);
+  backward({root}, {upstream});
 }
 
 void TrainingLoop::backward(const std::vector<at::Tensor>& roots,
                             std::vector<at::Tensor> gradients) {
-  if (roots.empty() || role_.options.forward_only) return;
+  if (roots.empty() || ends_after_forward()) return;
   if (role_.options.only_rank.value_or(context_.rank) != context_.rank) {
     for (at::Tensor& gradient : gradients) gradient = at::zeros_like(gradient);
   }
-  const TapScope tapped(tap_);
-  const TapScope instrumented(context_.instrument, kInstrumentKey);
+  const RunTaps::Scope tapped(taps_);
   implementation_.instance().backward(roots, gradients);
 }
 
@@ -134,10 +160,10 @@ void TrainingLoop::update_state(StepRecord& record) {
     if (!feeder_.rank().tensors.contains(name)) continue;
     throw UsageError(fmt::format("'{}' names both an input and a parameter; rename one", name));
   }
-  record_values(buffers, record.buffers);
-  record_gradients(parameters, record);
-  take_sgd_step(role_, record_, parameters, record.gradients);
-  record_values(parameters, record.parameters);
+  recorder_.record_values(buffers, record.buffers);
+  recorder_.record_gradients(parameters, record);
+  take_sgd_step(role_, record_, parameters, record.gradients, taps_);
+  recorder_.record_values(parameters, record.parameters);
 }
 
 }  // namespace rankcheck

@@ -3,16 +3,16 @@
 #include <vector>
 #include "harness/rank/feeder.h"
 #include "harness/rank/implementation.h"
-#include "harness/taps/tap.h"
+#include "harness/rank/recorder.h"
+#include "harness/rank/run_taps.h"
 
 namespace rankcheck {
 
 // Drives the steps of the thread's current rank. A reference goes through the same loop.
 class TrainingLoop {
  public:
-  // `tap`, which may be null, sees the ops of the forward and backward passes, as does the
-  // context's instrument.
-  TrainingLoop(const Role& role, Tap* tap, RankRecord& record);
+  // The taps see the ops of the forward and backward passes.
+  TrainingLoop(const Role& role, RunTaps& taps, RankRecord& record);
 
   void run_steps();
   void copy_state_to(Batch& batch) const;
@@ -20,7 +20,9 @@ class TrainingLoop {
  private:
   StepRecord run_step(int step);
   void take_draws_to_replay(int step);
+  void prepare_state(int step);
   NamedTensors forward();
+  [[nodiscard]] bool ends_after_forward() const;
   [[nodiscard]] bool has_called_backward();
   void backward_from_terms(const NamedTensors& terms);
   void backward_from_output(const at::Tensor& output, int step, StepRecord& record);
@@ -28,8 +30,9 @@ class TrainingLoop {
   void update_state(StepRecord& record);
 
   const Role& role_;
-  Tap* tap_;
+  RunTaps& taps_;
   RankRecord& record_;
+  Recorder recorder_;
   RankContext& context_ = RankContext::current();
   Feeder feeder_;
   Implementation implementation_;

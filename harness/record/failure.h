@@ -108,6 +108,14 @@ struct WrongSlope {
 
 struct WrongPairs {};
 
+// State that started equal on two ranks no longer is.
+struct Drift {
+  QuantityKey key;
+  int rank = 0;
+  int other_rank = 0;
+  double difference = 0;
+};
+
 struct InputOverwritten {
   int rank = 0;
 };
@@ -120,7 +128,7 @@ struct RunsDiffer {
 
 using Evidence = std::variant<NeverJoined, Raised, Refused, Crashed, LostRank, Hung, CallsDiffer,
                               BuffersDiffer, ChangedBeforeWait, MayHang, Mismatch, WrongSlope,
-                              WrongPairs, InputOverwritten, RunsDiffer>;
+                              WrongPairs, InputOverwritten, RunsDiffer, Drift>;
 
 // The two properties that need nothing but the subject's own run.
 inline const std::string kCompletes = "completes";

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <vector>
+#include "harness/case/values.h"
 #include "harness/record/failure.h"
 #include "rankcheck/array.h"
 #include "rankcheck/case.h"
@@ -18,6 +19,8 @@ namespace rankcheck {
 struct StepRecord {
   // By name, with "" for a result that has none. For a tensor result: <output, upstream>.
   std::map<std::string, double> terms;
+  std::set<std::string> terms_of_loss;  // The others are its parts, or metrics.
+  bool has_gradient = false;            // Some term does.
   std::optional<Array> output;
   NamedArrays gradients;  // Zeros where there was none.
   NamedArrays exposed;
@@ -25,19 +28,53 @@ struct StepRecord {
   NamedArrays parameters;  // After the SGD step.
   std::vector<std::string> changed_inputs;
   std::map<std::int64_t, std::vector<double>> draws;  // By row number; see replayable_draw.
+  std::vector<DrawShape> draw_shapes;                 // Where draws are shared.
+};
+
+// One read of a tensor that has gradient, through which none flows back.
+struct Stop {
+  int number = 0;  // Among the reads of its rank and step.
+  std::uint64_t site = 0;
+  SourcePlace place;
+  std::string function;  // The innermost, unless that is the subject itself.
+  Array value;
+  bool is_declared = false;
+  bool is_sent = false;           // Into a collective, as it is.
+  bool feeds_collective = false;  // After any ops.
+  bool is_used_locally = false;   // An op with gradient takes it, with no collective in between.
+  bool leaves_torch = false;      // As a Python number or a NumPy array.
 };
 
 struct RankRecord {
   std::vector<StepRecord> steps;
   std::set<std::string> synced_parameters;
-  // State that the reference lacks, or that is particular to a rank. It is not compared.
-  std::set<std::string> private_state;
+  // State that does not start as the reference's, and how it does start.
+  NamedArrays private_state;
+  std::set<std::string> local_buffers;  // See State.
+  std::set<std::string> left_out;       // Terms that are no scalars.
+  bool has_unshared_draws = false;
+  std::vector<Stop> stops;           // Of the last step, if they are traced.
+  std::set<std::string> surrogates;  // The autograd classes that were replaced.
 };
 
 // What the taps saw of a run's ops.
 struct OpSummary {
   std::set<Dtype> dtypes;
   bool has_kinks = false;  // Some op chooses between branches, as a hinge or a maximum does.
+  // PyTorch's default generator is always watched. The others, and the rest here, need `watch`.
+  bool draws = false;
+  std::set<Dtype> autocasts;
+  bool uses_numpy = false;
+  bool overflows_scaler = false;  // A GradScaler has found infinity, and would skip the step.
+
+  void add(const OpSummary& more) {
+    dtypes.insert(more.dtypes.begin(), more.dtypes.end());
+    autocasts.insert(more.autocasts.begin(), more.autocasts.end());
+    has_kinks |= more.has_kinks;
+    draws |= more.draws;
+    uses_numpy |= more.uses_numpy;
+    overflows_scaler |= more.overflows_scaler;
+  }
 };
 
 struct Run {
@@ -54,18 +91,25 @@ struct Noise {
   Dtype dtype = Dtype::float64;
   double amplitude = 1;
   std::uint64_t seed = 0;
+  bool on_inputs = false;  // Too. That breaks the ties among them.
 };
 
 class Instrument;
 
 struct RunOptions {
-  bool forward_only = false;
-  bool watch = false;  // Fill Run::ops.
-  bool widen = false;  // Every op computes in float64.
-  bool other_random_state = false;
+  bool forward_only = false;  // In the last step.
+  bool watch = false;         // Fill Run::ops.
+  bool widen = false;         // Every op computes in float64.
+  int random_state = 0;
   bool eager = false;                // Collectives complete when they are called.
   std::optional<int> only_rank;      // The others call backward with an upstream gradient of 0.
   Instrument* instrument = nullptr;  // Real ranks run without it.
+
+  bool traces_stops = false;
+  // For each rank, by Stop::number: what the last step's stops are to give, whatever they read.
+  std::vector<std::map<int, Array>> held;
+  // For a shadowed run: each eps is taken away, and each rounded constant is moved.
+  bool varies_constants = false;
 
   // For references.
   std::optional<Noise> noise;

@@ -19,6 +19,7 @@ RANKCHECK_MESSAGE(BuffersDiffer, operation, sender, receiver, sent, received, in
 RANKCHECK_MESSAGE(ChangedBeforeWait, rank, call)
 RANKCHECK_MESSAGE(Mismatch, key, how, shape, expected_shape, error, size, tolerance)
 RANKCHECK_MESSAGE(WrongSlope, predicted, measured)
+RANKCHECK_MESSAGE(Drift, key, rank, other_rank, difference)
 RANKCHECK_MESSAGE(InputOverwritten, rank)
 RANKCHECK_MESSAGE(RunsDiffer, tensor, in_completing)
 

@@ -42,14 +42,18 @@ RANKCHECK_MESSAGE(Likeness, backend, why)
 RANKCHECK_MESSAGE(Remarks, notes, late_imports, depends_on_backend, met_breakpoint, wants_stand_in,
                   wants_own_process, cannot_run)
 
-RANKCHECK_MESSAGE(Noise, dtype, amplitude, seed)
+RANKCHECK_MESSAGE(Noise, dtype, amplitude, seed, on_inputs)
+RANKCHECK_MESSAGE(DrawShape, shape, outcomes, is_permutation)
+RANKCHECK_MESSAGE(Stop, number, site, place, function, value, is_declared, is_sent,
+                  feeds_collective, is_used_locally, leaves_torch)
 // All but its pointers, which harness/cluster/protocol.h sends by their contents.
-RANKCHECK_MESSAGE(RunOptions, forward_only, watch, widen, other_random_state, eager, only_rank,
-                  noise, in_case_dtype, reading)
-RANKCHECK_MESSAGE(StepRecord, terms, output, gradients, exposed, buffers, parameters,
-                  changed_inputs, draws)
-RANKCHECK_MESSAGE(RankRecord, steps, synced_parameters, private_state)
-RANKCHECK_MESSAGE(OpSummary, dtypes, has_kinks)
+RANKCHECK_MESSAGE(RunOptions, forward_only, watch, widen, random_state, eager, only_rank,
+                  traces_stops, held, varies_constants, noise, in_case_dtype, reading)
+RANKCHECK_MESSAGE(StepRecord, terms, terms_of_loss, has_gradient, output, gradients, exposed,
+                  buffers, parameters, changed_inputs, draws, draw_shapes)
+RANKCHECK_MESSAGE(RankRecord, steps, synced_parameters, private_state, local_buffers, left_out,
+                  has_unshared_draws, stops, surrogates)
+RANKCHECK_MESSAGE(OpSummary, dtypes, has_kinks, draws, autocasts, uses_numpy, overflows_scaler)
 
 // Out of line, since its many alternatives are slow to compile.
 void to_json(Json& json, const Failure& failure);

@@ -41,10 +41,14 @@ std::string describe_coverage(const SubjectResult& result) {
   std::vector<std::string> properties = property_names();
   std::erase_if(properties,
                 [&](const std::string& name) { return !coverage.properties.contains(name); });
-  std::string text =
-      fmt::format("World sizes {}; {}; judged on {}",
-                  spoken_ranges({coverage.world_sizes.begin(), coverage.world_sizes.end()}),
-                  fmt::join(dtypes, ", "), fmt::join(properties, ", "));
+  std::string sizes = spoken_ranges({coverage.world_sizes.begin(), coverage.world_sizes.end()});
+  if (coverage.most_rows > 0) {
+    sizes += fmt::format("; up to {} a rank and {} in all",
+                         counted(coverage.most_rows_on_a_rank, "row"), coverage.most_rows);
+  }
+  if (coverage.most_steps > 1) sizes += fmt::format("; up to {} steps", coverage.most_steps);
+  std::string text = fmt::format("World sizes {}; {}; judged on {}", sizes, fmt::join(dtypes, ", "),
+                                 fmt::join(properties, ", "));
   if (total.inconclusive > 0) text += fmt::format("; {} inconclusive", total.inconclusive);
   text += ".";
   if (!coverage.not_tried.empty()) {

@@ -76,8 +76,12 @@ std::string grid_line(const Array& row, const std::vector<int>& shards, const Ar
 
 std::string describe(const Case& test_case) {
   std::vector<std::string> steps;
-  steps.reserve(test_case.steps.size());
-  for (const Step& step : test_case.steps) steps.push_back(describe(step));
+  for (auto step = test_case.steps.begin(); step != test_case.steps.end();) {
+    const std::string text = describe(*step);
+    const auto first = step;
+    while (step != test_case.steps.end() && describe(*step) == text) ++step;
+    steps.push_back(step - first == 1 ? text : fmt::format("{} for {} steps", text, step - first));
+  }
   std::vector<std::string> parts{counted(test_case.world_size(), "rank"),
                                  fmt::format("{}", fmt::join(steps, " then "))};
   if (test_case.group_size > 0) parts.push_back(fmt::format("groups of {}", test_case.group_size));

@@ -102,6 +102,10 @@ Json to_report(const Tallies& tallies) {
             {"discards", tallies.discards},
             {"unmeasured", Json::object()},
             {"derived_remarks", tallies.derived_remarks}};
+  for (const auto& [property, cases] : tallies.unjudged) {
+    json["unjudged"][property] = {{"cases", cases},
+                                  {"because", tallies.unjudged_because.at(property)}};
+  }
   for (const auto& [dtype, reason] : tallies.unmeasured)
     json["unmeasured"][name_of(dtype)] = reason;
   if (const std::optional<Ruling>& bound = tallies.bound) {
@@ -161,6 +165,10 @@ Json to_report(const Coverage& coverage) {
           {"cells", cells},
           {"dtypes", dtypes},
           {"properties", coverage.properties},
+          {"most",
+           {{"rows_on_a_rank", coverage.most_rows_on_a_rank},
+            {"rows", coverage.most_rows},
+            {"steps", coverage.most_steps}}},
           {"not_tried", coverage.not_tried}};
 }
 

@@ -46,6 +46,9 @@ void add_coverage(Coverage& coverage, const Coverage& more) {
   insert_all(coverage.world_sizes, more.world_sizes);
   add_counts(coverage.cases_by_world_size_and_dtype, more.cases_by_world_size_and_dtype);
   add_counts(coverage.properties, more.properties);
+  coverage.most_rows_on_a_rank = std::max(coverage.most_rows_on_a_rank, more.most_rows_on_a_rank);
+  coverage.most_rows = std::max(coverage.most_rows, more.most_rows);
+  coverage.most_steps = std::max(coverage.most_steps, more.most_steps);
   for (const auto& [dtype, tally] : more.dtypes) {
     coverage.dtypes[dtype].cases += tally.cases;
     coverage.dtypes[dtype].inconclusive += tally.inconclusive;
@@ -65,6 +68,8 @@ void add_tallies(Tallies& tallies, const Tallies& more) {
   insert_all(tallies.unmeasured, more.unmeasured);
   insert_all(tallies.derived_remarks, more.derived_remarks);
   add_counts(tallies.discards, more.discards);
+  add_counts(tallies.unjudged, more.unjudged);
+  insert_all(tallies.unjudged_because, more.unjudged_because);
   if (more.bound) tallies.bound = worse_of(tallies.bound.value_or(Ruling()), *more.bound);
 }
 

@@ -149,6 +149,11 @@ Coverage read_coverage(const Field& field) {
     coverage.properties[name] = count_in(count);
   }
   read_texts(field.at("not_tried"), coverage.not_tried);
+  if (const auto most = field.find("most")) {
+    coverage.most_rows_on_a_rank = count_in(most->at("rows_on_a_rank"));
+    coverage.most_rows = count_in(most->at("rows"));
+    coverage.most_steps = count_in(most->at("steps"));
+  }
   return coverage;
 }
 
@@ -215,6 +220,12 @@ Tallies read_tallies(const Field& field) {
   }
   for (const auto& [dtype, reason] : field.at("unmeasured").members()) {
     tallies.unmeasured[parse_dtype(dtype)] = reason.text();
+  }
+  if (const auto unjudged = field.find("unjudged")) {
+    for (const auto& [property, each] : unjudged->members()) {
+      tallies.unjudged[property] = count_in(each.at("cases"));
+      tallies.unjudged_because[property] = each.at("because").text();
+    }
   }
   if (const auto bound = field.find("bound")) tallies.bound = read_ruling(*bound);
   return tallies;

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 #include "harness/base/text.h"
+#include "harness/case/names.h"
 #include "harness/oracle/property.h"
 
 namespace rankcheck {
@@ -56,6 +57,46 @@ std::optional<Ruling> find_idle_pattern(const SubjectResult& result) {
   return ruling;
 }
 
+// Fewer cases than this can be mostly unlucky.
+constexpr int kEnoughToTell = 8;
+
+int times_judged(const SubjectResult& result, const std::string& property) {
+  const auto found = result.coverage.properties.find(property);
+  return found == result.coverage.properties.end() ? 0 : found->second;
+}
+
+std::string count_unjudged(const SubjectResult& result, const std::string& property) {
+  return fmt::format("{} could not be judged on {}, since {}", property,
+                     counted(result.tallies.unjudged.at(property), "case"),
+                     result.tallies.unjudged_because.at(property));
+}
+
+// A property or a dtype that was mostly not judged must not just drop out of a pass.
+std::optional<Ruling> find_gap(const SubjectResult& result) {
+  for (const auto& [property, cases] : result.tallies.unjudged) {
+    const int judged = times_judged(result, property);
+    if (cases > judged && (judged == 0 || cases >= kEnoughToTell)) {
+      return inconclusive(fmt::format(
+          "The property {}.\nTo be judged without it, declare {}.",
+          count_unjudged(result, property),
+          property == "value" ? "reference=False" : fmt::format("skip=[\"{}\"]", property)));
+    }
+  }
+  std::vector<std::string> vague;
+  std::vector<std::string> others;
+  for (const auto& [dtype, tally] : result.coverage.dtypes) {
+    const int judged = tally.cases - tally.discarded;
+    const bool is_vague = judged >= kEnoughToTell && 2 * tally.inconclusive > judged;
+    (is_vague ? vague : others).push_back(name_of(dtype));
+  }
+  if (vague.empty()) return std::nullopt;
+  return inconclusive(fmt::format(
+      "In {}, rounding could hide a fault in most cases. {}", spoken_list(vague),
+      others.empty() ? "Declare dims or options on which the result is better conditioned."
+                     : fmt::format("To be judged without, declare dtypes=[\"{}\"].",
+                                   fmt::join(others, "\", \""))));
+}
+
 Ruling rule_on_coverage(const SubjectResult& result) {
   const Tallies& tallies = result.tallies;
   const Tally total = result.coverage.total();
@@ -79,7 +120,9 @@ Ruling rule_on_coverage(const SubjectResult& result) {
   if (total.cases == total.inconclusive + total.discarded) {
     return inconclusive("Rounding could hide a fault in every case. Add float64 or more cases.");
   }
-  if (tallies.conclusive_on_several_ranks) return {};
+  if (tallies.conclusive_on_several_ranks) {
+    return tallies.searched ? find_gap(result).value_or(Ruling()) : Ruling();
+  }
   if (ran_on_several_ranks(result)) {
     return inconclusive(
         "Rounding could hide a fault in every case with several ranks. Add float64 or more cases.");
@@ -121,6 +164,9 @@ void add_derived_remarks(SubjectResult& result) {
   };
   if (!tallies.discards.empty()) {
     add(result.notes, "discarded where the reference " + count_discards(result));
+  }
+  for (const auto& [property, cases] : tallies.unjudged) {
+    add(result.notes, count_unjudged(result, property));
   }
   if (tallies.searched && !tallies.communicated && ran_on_several_ranks(result)) {
     add(result.warnings,

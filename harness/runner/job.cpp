@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "harness/oracle/exhibit.h"
+#include "harness/oracle/judging.h"
 #include "harness/oracle/property.h"
 #include "harness/oracle/reproduction.h"
 
@@ -27,18 +28,20 @@ Reply serve_or_throw(const Plan& plan, const Job& job) {
     add_script(plan, [&] { return reproduction_of_run(plan, job.test_case); }, reply);
     return reply;
   }
-  const auto trial = std::make_shared<Trial>(plan, job.test_case, job.question.effort);
-  Reply reply{.outcome = evaluate(*trial, job.question)};
+  Trial first(plan, job.test_case, job.question.effort);
+  Judged judged = judge_case(first, job.question);
+  const std::shared_ptr<Trial> trial = judged.trial;
+  Reply reply{.outcome = std::move(judged.outcome)};
   const std::optional<Failure>& failure = reply.outcome.failure;
   if (!failure || is_about_the_run(*failure)) return reply;
   if (job.kind == Job::Kind::diagnose) {
-    Investigation investigation(plan, job.question, {.trial = trial, .failure = *failure});
+    Investigation investigation(trial->plan, job.question, {.trial = trial, .failure = *failure});
     reply.diagnosis = diagnose(investigation);
     reply.generic_case = investigation.anchor().test_case();
   }
   if (job.kind == Job::Kind::present) {
     reply.exhibit = exhibit_of(*failure, *trial);
-    reply.pair_map = draw_cause(job.cause, plan, job.test_case);
+    reply.pair_map = draw_cause(job.cause, trial->plan, trial->test_case);
     add_script(plan, [&] { return reproduction_of(*failure, *trial); }, reply);
   }
   return reply;

@@ -27,6 +27,15 @@ void insert_some(std::set<std::string>& kept, const std::set<std::string>& more)
   }
 }
 
+void count_sizes(const Case& test_case, Coverage& coverage) {
+  coverage.most_steps = std::max<int>(coverage.most_steps, std::ssize(test_case.steps));
+  for (const Step& step : test_case.steps) {
+    coverage.most_rows = std::max(coverage.most_rows, total_rows(step.rows));
+    coverage.most_rows_on_a_rank =
+        std::max(coverage.most_rows_on_a_rank, std::ranges::max(step.rows));
+  }
+}
+
 }  // namespace
 
 SubjectResult unchecked(const Subject& subject, const Ruling& ruling) {
@@ -110,6 +119,11 @@ void Ledger::record(const Case& test_case, const Outcome& outcome) {
   result.coverage.world_sizes.insert(test_case.world_size());
   ++result.coverage.cases_by_world_size_and_dtype[{test_case.world_size(), test_case.dtype}];
   for (const std::string& property : outcome.judged) ++result.coverage.properties[property];
+  for (const auto& [property, reason] : outcome.unjudged) {
+    ++tallies.unjudged[property];
+    tallies.unjudged_because.emplace(property, reason);
+  }
+  count_sizes(test_case, result.coverage);
   tallies.tensors.insert(outcome.tensors.begin(), outcome.tensors.end());
   tallies.communicated = tallies.communicated || outcome.communicated;
   saw_uneven_ = saw_uneven_ || is_uneven(test_case);

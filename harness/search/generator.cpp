@@ -14,6 +14,7 @@
 #include "harness/case/edit.h"
 #include "harness/case/precision.h"
 #include "harness/case/shape.h"
+#include "harness/search/beyond_usual.h"
 
 namespace rankcheck {
 namespace {
@@ -55,14 +56,15 @@ Dtype draw_dtype(const Space& space) {
 }
 
 int draw_world_size(const Space& space) {
-  if (percent(50)) return any_of(space.world_sizes);
-  const auto first_several = std::ranges::upper_bound(space.world_sizes, 1);
-  const auto small = std::min<std::int64_t>(3, space.world_sizes.end() - first_several);
+  const std::span<const int> sizes = space.usual_world_sizes();
+  if (percent(50)) return sizes[from_range(0, std::ssize(sizes) - 1)];
+  const auto first_several = std::ranges::upper_bound(sizes, 1);
+  const auto small = std::min<std::int64_t>(3, sizes.end() - first_several);
   return small == 0 ? 1 : first_several[from_range(0, small - 1)];
 }
 
 int draw_rows(const Space& space) {
-  const std::int64_t count = std::ssize(space.rows);
+  const std::int64_t count = std::ssize(space.usual_row_counts());
   const auto among =
       space.rows_chosen ? count : weighted<std::int64_t>({{80, 4}, {17, 9}, {3, count}});
   return space.rows[from_range(0, std::min(among, count) - 1)];
@@ -83,8 +85,8 @@ std::vector<int> draw_shards(const Space& space, int ranks, bool uneven) {
 void draw_steps(const Space& space, Case& test_case) {
   const int ranks = draw_world_size(space);
   const bool uneven = space.uneven && percent(55);
-  const std::int64_t steps =
-      space.max_steps > 1 && percent(45) ? from_range(2, space.max_steps) : 1;
+  const int most_steps = std::min(space.max_steps, space.usual_steps);
+  const std::int64_t steps = most_steps > 1 && percent(45) ? from_range(2, most_steps) : 1;
   for (std::int64_t step = 0; step < steps; ++step) {
     const bool repeats = step > 0 && (space.fixed_rows || percent(25));
     test_case.steps.push_back(
@@ -235,6 +237,9 @@ Case generate_case(const Space& space, std::uint64_t seed, int index,
     const rc::Random random(Random(seed).at(index).at(attempt).next());
     Case test_case = cases(random, rc::kNominalSize).value();
     if (attempt < kAttemptsAtUsualSize && is_needlessly_large(space, test_case)) continue;
+    if (attempt < kAttemptsAtUsualSize) {
+      go_beyond_usual_if_due(space, index, Random(seed).at(index).at(attempt), test_case);
+    }
     if (space.contains(test_case) && (!wanted || wanted(test_case))) return test_case;
   }
   throw EmptySpace(

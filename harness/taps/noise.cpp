@@ -21,11 +21,8 @@ using Kind = OpTraits::Kind;
 constexpr double kTermsPerRoundoff = 256;
 
 bool takes_noise(const at::Tensor& tensor) {
-  return tensor.defined() &&
-         (tensor.scalar_type() == at::kDouble || tensor.scalar_type() == at::kFloat) &&
-         tensor.layout() == at::kStrided && !tensor.is_meta() && tensor.numel() > 0 &&
-         !tensor.key_set().has_any(c10::python_ks) && !tensor._is_zerotensor() &&
-         !tensor.unsafeGetTensorImpl()->is_wrapped_number();
+  return has_plain_storage(tensor) && tensor.numel() > 0 &&
+         (tensor.scalar_type() == at::kDouble || tensor.scalar_type() == at::kFloat);
 }
 
 // Calls `visit` with the elements of a tensor that has no gaps, in memory order.
@@ -63,11 +60,11 @@ class NoiseTap final : public Tap {
 
   void on_op(TappedOp& op) override {
     const OpTraits& traits = traits_of(op.handle());
-    if (traits.kind == Kind::untouched) {
+    if (traits.kind == Kind::untouched || traits.is_of_scaler) {
       op.run();
       return;
     }
-    const PlainOps plain;
+    std::optional<PlainOps> plain(std::in_place);
     const auto terms =
         static_cast<double>(traits.magnitudes ? longest_sum(traits, op.arguments()) : 1);
     relative_ = std::max(per_op_, per_term_ * terms);
@@ -80,7 +77,9 @@ class NoiseTap final : public Tap {
     if (rounds && !exact) perturb_arguments(op, traits);
     std::vector<c10::IValue> arguments;
     if (traits.magnitudes) arguments.assign(op.arguments().begin(), op.arguments().end());
+    if (op.draws()) plain.reset();  // A DrawTap must see the ops that it is made of.
     op.run();
+    plain.emplace();
     bool perturbed = false;
     for_each_tensor(op.results(), [&](const at::Tensor& result) {
       if (!takes_noise(result)) return;

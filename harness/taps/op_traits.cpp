@@ -7,6 +7,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "harness/tensors/tensors.h"
+
 namespace rankcheck {
 namespace {
 
@@ -234,8 +236,9 @@ OpTraits classify(const c10::FunctionSchema& schema) {
   if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
   OpTraits traits{.kind = kind_of(name, schema),
                   .has_kink = kinks.contains(name),
-                  .sums_by_channel = name.starts_with("native_batch_norm") ||
-                                     name.starts_with("cudnn_batch_norm")};
+                  .sums_by_channel =
+                      name.starts_with("native_batch_norm") || name.starts_with("cudnn_batch_norm"),
+                  .is_of_scaler = name.starts_with("_amp_")};
   // Every kind of batch norm updates its running statistics without declaring it.
   const bool updates_statistics =
       name.find("batch_norm") != std::string_view::npos && !name.ends_with("backward");
@@ -265,6 +268,14 @@ std::int64_t longest_sum(const OpTraits& traits, Arguments arguments) {
     for (const std::int64_t size : argument.toTensor().sizes()) longest = std::max(longest, size);
   }
   return longest;
+}
+
+bool names_narrow_dtype(const c10::Argument& argument, const c10::IValue& value) {
+  if (!value.isInt()) return false;
+  const c10::TypePtr& type = argument.real_type();
+  const auto optional = type->cast<c10::OptionalType>();
+  return (optional ? optional->getElementType() : type)->kind() == c10::TypeKind::ScalarTypeType &&
+         is_narrow(value.toScalarType());
 }
 
 const OpTraits& traits_of(const c10::OperatorHandle& op) {

@@ -27,7 +27,8 @@ struct OpTraits {
   Kind kind = Kind::computes;
   bool has_kink = false;
   bool sums_by_channel = false;
-  std::vector<bool> writes;  // For each argument.
+  bool is_of_scaler = false;  // GradScaler's, which insist on float32 for all but the gradients.
+  std::vector<bool> writes;   // For each argument.
   Magnitudes magnitudes;
 };
 
@@ -35,5 +36,8 @@ struct OpTraits {
 std::int64_t longest_sum(const OpTraits& traits, std::span<const c10::IValue> arguments);
 
 const OpTraits& traits_of(const c10::OperatorHandle& op);
+
+// Whether an op is given a dtype below float64 in this argument.
+bool names_narrow_dtype(const c10::Argument& argument, const c10::IValue& value);
 
 }  // namespace rankcheck

@@ -1,5 +1,7 @@
 #include "harness/taps/watch.h"
 
+#include <ATen/autocast_mode.h>
+
 #include "harness/tensors/tensors.h"
 
 namespace rankcheck {
@@ -11,8 +13,12 @@ class WatchTap final : public Tap {
 
   void on_op(TappedOp& op) override {
     note(op.arguments());
+    ops_.draws |= op.draws();
+    const bool unscales = op.name() == "_amp_foreach_non_finite_check_and_unscale_";
+    const at::Tensor found_infinity = unscales ? op.arguments()[1].toTensor() : at::Tensor();
     op.run();
     note(op.results());
+    if (unscales) ops_.overflows_scaler |= to_array(found_infinity).data.front() != 0;
   }
 
  private:
@@ -26,7 +32,29 @@ class WatchTap final : public Tap {
   OpSummary& ops_;
 };
 
+class AutocastWatch final : public Tap {
+ public:
+  explicit AutocastWatch(OpSummary& ops) : ops_(ops) {}
+
+  void on_op(TappedOp& op) override {
+    for (const at::DeviceType device : {at::kCPU, at::kCUDA}) {
+      if (!at::autocast::is_autocast_enabled(device)) continue;
+      if (const auto dtype = dtype_of(at::autocast::get_autocast_dtype(device))) {
+        ops_.autocasts.insert(*dtype);
+      }
+    }
+    op.run();
+  }
+
+ private:
+  OpSummary& ops_;
+};
+
 }  // namespace
+
+std::unique_ptr<Tap> make_autocast_watch(OpSummary& ops) {
+  return std::make_unique<AutocastWatch>(ops);
+}
 
 std::unique_ptr<Tap> make_watch_tap(OpSummary& ops) {
   return std::make_unique<WatchTap>(ops);

@@ -6,8 +6,7 @@
 
 namespace rankcheck {
 
-// Makes every op compute in float64, whatever dtype the code asks for. `inner`, which may be null,
-// sees the ops as they are after that.
-std::unique_ptr<Tap> make_widening_tap(std::unique_ptr<Tap> inner);
+// Makes every op that gives new tensors compute in float64, so that no cast narrows.
+std::unique_ptr<Tap> make_widening_tap();
 
 }  // namespace rankcheck

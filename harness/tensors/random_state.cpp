@@ -10,6 +10,12 @@ void seed_generators(at::Device device, std::uint32_t seed) {
     at::Generator(at::globalContext().defaultGenerator(device)).set_current_seed(seed);
 }
 
+std::uint64_t generator_position() {
+  const at::mt19937_data_pod state =
+      at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>()->engine().data();
+  return (std::uint64_t{state.state_[0]} << 32U) | state.next_;
+}
+
 KeptRandomState::KeptRandomState(at::Device device) {
   if (device.is_cpu()) return;
   gpu_ = at::globalContext().defaultGenerator(device);

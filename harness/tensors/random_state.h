@@ -10,6 +10,9 @@ namespace rankcheck {
 
 void seed_generators(at::Device device, std::uint32_t seed);
 
+// It changes with every draw from the CPU's.
+std::uint64_t generator_position();
+
 // Puts them back as they were, whatever other ranks have drawn since.
 class KeptRandomState {
  public:

@@ -46,6 +46,12 @@ std::optional<Dtype> dtype_of(at::ScalarType type) {
   return static_cast<Dtype>(index);
 }
 
+bool has_plain_storage(const at::Tensor& tensor) {
+  return tensor.defined() && tensor.layout() == at::kStrided && tensor.has_storage() &&
+         !tensor.is_meta() && !tensor.is_nested() && !tensor.key_set().has_any(c10::python_ks) &&
+         !tensor._is_zerotensor() && !tensor.unsafeGetTensorImpl()->is_wrapped_number();
+}
+
 Array to_array(const at::Tensor& tensor) {
   const at::Tensor values = as_contiguous_float64(tensor);
   Array array{.shape = values.sizes().vec()};

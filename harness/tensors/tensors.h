@@ -23,6 +23,13 @@ at::ScalarType scalar_type_of(Dtype dtype);
 // Empty for a type that is none of the four.
 std::optional<Dtype> dtype_of(at::ScalarType type);
 
+// float32, float16 or bfloat16.
+inline bool is_narrow(at::ScalarType type) {
+  return type == at::kFloat || type == at::kHalf || type == at::kBFloat16;
+}
+// Whether its elements lie in a storage of its own kind, where they can be read and written.
+bool has_plain_storage(const at::Tensor& tensor);
+
 Array to_array(const at::Tensor& tensor);
 // A new tensor that owns its memory.
 at::Tensor to_tensor(const Array& array, at::ScalarType type, Layout layout = Layout::contiguous,

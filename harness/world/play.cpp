@@ -3,21 +3,11 @@
 #include <c10/util/Type.h>
 #include <memory>
 #include "harness/base/heartbeat.h"
-#include "harness/taps/noise.h"
-#include "harness/taps/watch.h"
-#include "harness/taps/widen.h"
 #include "harness/tensors/gpu.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {
 namespace {
-
-std::unique_ptr<Tap> make_tap(const RunOptions& options, int rank, OpSummary& ops) {
-  std::unique_ptr<Tap> tap;
-  if (options.watch) tap = make_watch_tap(ops);
-  if (options.noise) tap = make_noise_tap(*options.noise, rank, ops);
-  return options.widen ? make_widening_tap(std::move(tap)) : std::move(tap);
-}
 
 // Whether the exception that is being handled comes from another language, and not from the engine.
 bool is_from_host() {
@@ -60,10 +50,7 @@ Role role_of(const RunRequest& request) {
 RankReport play_rank(const Role& role, Part part) {
   RankContext& context = RankContext::current();
   RankReport report;
-  const std::unique_ptr<Tap> tap = make_tap(role.options, context.rank, report.ops);
-  const std::unique_ptr<RankInstrument> instrument =
-      role.options.instrument == nullptr ? nullptr : role.options.instrument->attach();
-  context.instrument = instrument.get();
+  RunTaps taps(role, report.ops, report.record);
   context.replays_draws = role.replays_draws;
   context.like = role.plan.like;
   // A backend's rules would otherwise discard the case, where they are to fail the subject.
@@ -73,7 +60,7 @@ RankReport play_rank(const Role& role, Part part) {
     context.node = {.rank = context.rank % size, .size = size};
   }
   try {
-    TrainingLoop loop(role, tap.get(), report.record);
+    TrainingLoop loop(role, taps, report.record);
     if (part == Part::start_of_reference) {
       Batch start;
       loop.copy_state_to(start);
@@ -92,7 +79,6 @@ RankReport play_rank(const Role& role, Part part) {
     }
     report.failure = incomplete_run(std::move(raised), context.step);
   }
-  context.instrument = nullptr;
   report.calls = context.calls;
   report.waits_in_backward = context.waits_in_backward;
   return report;
@@ -108,8 +94,7 @@ Run collect_run(Simulator& simulator, int ranks, const std::function<RankReport(
       simulator.fail(*report.failure);
     }
     run.ranks[rank] = std::move(report.record);
-    run.ops.dtypes.merge(report.ops.dtypes);
-    run.ops.has_kinks = run.ops.has_kinks || report.ops.has_kinks;
+    run.ops.add(report.ops);
     run.calls += report.calls;
     run.waits_in_backward += report.waits_in_backward;
   });

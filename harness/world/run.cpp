@@ -26,12 +26,7 @@ Run simulate_reference(const RunRequest& request) {
   return run;
 }
 
-}  // namespace
-
-Batch prepare_batch(const Plan& plan, const Case& test_case) {
-  Heartbeat::current()->start_case(most_rows(test_case));
-  Batch batch = make_batch(plan.signature(), test_case);
-  if (!plan.reference.stateful && !plan.signature().has_modules()) return batch;
+void add_starting_state(const Plan& plan, const Case& test_case, Batch& batch) {
   // Built in the case's dtype, so that its state is already rounded. If it raises, so will the
   // reference itself, which is where that is reported.
   Run start = simulate_reference(
@@ -40,6 +35,27 @@ Batch prepare_batch(const Plan& plan, const Case& test_case) {
     batch.parameters = std::move(state.parameters);
     batch.buffers = std::move(state.buffers);
   }
+}
+
+void add_draws(const Plan& plan, const Case& test_case, Batch& batch) {
+  Run run = run_reference(plan, test_case, batch);
+  if (run.failure) run = run_reference(plan, test_case, batch, {.widen = true});
+  const RankRecord& rank = run.ranks.front();
+  for (std::size_t step = 0; step < rank.steps.size(); ++step) {
+    batch.steps[step].draws = rank.steps[step].draw_shapes;
+  }
+  batch.has_unshared_draws = rank.has_unshared_draws || run.failure;
+}
+
+}  // namespace
+
+Batch prepare_batch(const Plan& plan, const Case& test_case) {
+  Heartbeat::current()->start_case(most_rows(test_case));
+  Batch batch = make_batch(plan.signature(), test_case);
+  if (plan.reference.stateful || plan.signature().has_modules()) {
+    add_starting_state(plan, test_case, batch);
+  }
+  if (plan.handling.drawing == Drawing::shared) add_draws(plan, test_case, batch);
   return batch;
 }
 

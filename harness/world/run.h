@@ -19,7 +19,7 @@ struct RunRequest {
   const RunOptions& options;
 };
 
-// The case's inputs, and the state that its reference starts with.
+// The case's inputs, the state that its reference starts with, and any draws that are shared.
 Batch prepare_batch(const Plan& plan, const Case& test_case);
 
 Run run_subject(const Plan& plan, const Case& test_case, const Batch& batch,

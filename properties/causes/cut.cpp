@@ -6,7 +6,7 @@
 #include "harness/case/precision.h"
 #include "harness/oracle/cause.h"
 #include "properties/causes/evidence.h"
-#include "properties/slope.h"
+#include "properties/stops.h"
 
 namespace rankcheck {
 namespace {
@@ -71,7 +71,7 @@ class PathFinder {
   std::vector<Path> broken_paths_to(const Input& input, int rows_rank,
                                     const std::vector<Run>& shares) {
     constexpr double kDisagreement = 0.02;
-    NamedArrays direction = random_direction(trial_, input.name, Random(rows_rank));
+    NamedArrays direction = random_direction(trial_, 0, input.name, Random(rows_rank));
     if (direction.empty()) return {};
     Array& whole = direction.at(input.name);
     const std::int64_t fold = fold_of(input, case_);
@@ -83,8 +83,8 @@ class PathFinder {
 
     const double roundoff = precision_of(trial_.tolerance().dtype()).roundoff;
     const double step = std::cbrt(roundoff);
-    const Run ahead = run(moved(trial_.batch, direction, step), {.forward_only = true});
-    const Run behind = run(moved(trial_.batch, direction, -step), {.forward_only = true});
+    const Run ahead = run(moved(trial_.batch, 0, direction, step), {.forward_only = true});
+    const Run behind = run(moved(trial_.batch, 0, direction, -step), {.forward_only = true});
     std::vector<Path> paths;
     for (int rank = 0; rank < std::ssize(shares); ++rank) {
       if (rank == rows_rank || ahead.failure || behind.failure || shares[rank].failure) continue;
@@ -146,10 +146,9 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   return Diagnosis{.message = fmt::format(
                        "The value is right, but {} is wrong, and no one factor mends it on all "
                        "cases.\n{}\nUsual reason: a plain all_gather or all_reduce, which autograd "
-                       "does not see, or a backward that does not sum over ranks.{}{}",
+                       "does not see, or a backward that does not sum over ranks.{}",
                        wrong_tensor_of(anchor), *evidence,
-                       by_slopes ? " Targets that are computed under no_grad look the same.\n" : "",
-                       by_slopes ? kStopGradientHint : "")};
+                       by_slopes ? Stops(*anchor.trial, anchor.failure.step).describe_cuts() : "")};
 }
 
 const bool kRegistered = register_cause({.name = "cut", .order = 80, .establish = establish});

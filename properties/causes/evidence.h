@@ -16,8 +16,8 @@ inline constexpr std::string_view kNeverAveraged =
     "The ranks' gradients of it differ, so DDP never averaged them.\nUsual reason: the last "
     "backward pass runs under no_sync(), or goes round the wrapper through .module.";
 
-inline constexpr std::string_view kStopGradientHint =
-    "If a stop-gradient or gradient clipping is intended, declare skip=[\"descent\"].";
+inline constexpr std::string_view kAlteredOnPurpose =
+    "If an autograd class alters the gradient on purpose, name it in stops=.";
 
 // Whether the subject's wrong tensor is, within rounding, what `model` has for it.
 bool explains(const Witness& witness, const Quantities& model);

@@ -22,18 +22,23 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   }
   for (const std::uint32_t other : {1U, 2U, 3U}) {
     if (const auto difference = differs_on_rerun(trial, trial.test_case.schedule + other)) {
-      return diagnosis(*difference, ", with the ranks in another order,",
-                       "Usual reason: a receive from any rank. Simulated ranks also share global "
-                       "variables, so keep what belongs to one rank in a class.");
+      return diagnosis(
+          *difference, ", with the ranks in another order,",
+          investigation.plan.runtime() != nullptr
+              ? "Usual reason: a receive from any rank."
+              : "Usual reason: a receive from any rank. Ranks in C++ also share global "
+                "variables, so keep what belongs to one rank in a class.");
     }
   }
   // Where the reference replays the ranks' random draws, it is right to depend on them.
-  if (trial.plan.replays_draws()) return std::nullopt;
-  const auto difference =
-      differs_on_rerun(trial, trial.test_case.schedule, /*other_random_state=*/true);
+  if (trial.plan.replays_draws() || trial.plan.handling.drawing != Drawing::undropped)
+    return std::nullopt;
+  const auto difference = differs_on_rerun(trial, trial.test_case.schedule, /*random_state=*/1);
   if (!difference) return std::nullopt;
-  return diagnosis(*difference, ", from another random state,",
-                   "It draws random numbers, and the reference does not.");
+  return diagnosis(
+      *difference, ", from another random state,",
+      "The reference's result does not depend on its random state.\nUsual reason: ranks "
+      "that must draw alike do not, as when a shuffle is not broadcast.");
 }
 
 const bool kRegistered = register_cause({.name = "flaky", .order = 20, .establish = establish});

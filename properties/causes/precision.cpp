@@ -32,10 +32,11 @@ std::optional<Diagnosis> narrowing_cast(Investigation& investigation) {
   Case wide = test_case;
   set_dtype(wide, Dtype::float64);
   if (!investigation.holds_on(wide, {.widen = true})) return std::nullopt;
-  return Diagnosis{.message = fmt::format("{}\nIt casts to {} in a {} case, and holds when no cast "
-                                          "narrows.",
-                                          describe(anchor.failure), name_of(*coarsest),
-                                          name_of(test_case.dtype))};
+  return Diagnosis{
+      .message = fmt::format(
+          "{0}\nIt casts to {1} in a {2} case, and holds when no cast narrows.\nIf that "
+          "is intended, declare precision=\"{1}\".",
+          describe(anchor.failure), name_of(*coarsest), name_of(test_case.dtype))};
 }
 
 // An unstable formula fails in float64 too, but by far less.
@@ -60,6 +61,7 @@ std::optional<Diagnosis> error_follows_roundoff(Investigation& investigation) {
 }
 
 std::optional<Diagnosis> establish(Investigation& investigation) {
+  if (investigation.plan.handling.is_shadowed) return std::nullopt;  // Nothing was rounded.
   if (auto diagnosis = narrowing_cast(investigation)) return diagnosis;
   const auto dtype = investigation.needs().find(Trait::dtype);
   if (dtype == investigation.needs().end()) return error_follows_roundoff(investigation);

@@ -9,7 +9,7 @@
 #include "properties/causes/evidence.h"
 #include "properties/causes/factor_fit.h"
 #include "properties/causes/scale_account.h"
-#include "properties/slope.h"
+#include "properties/stops.h"
 
 namespace rankcheck {
 namespace {
@@ -32,17 +32,17 @@ std::optional<Ratio> ratio_to_reference(Trial& trial, const QuantityKey& key) {
 }
 
 // For a subject whose reference has the same wrong backward.
-std::optional<Ratio> ratio_to_slopes(Trial& trial, const std::string& input) {
+std::optional<Ratio> ratio_to_slopes(Trial& trial, const std::string& input, int step) {
   constexpr double kFiniteDifferences = 1e-4;
-  const SlopeMeter meter(trial);
+  const SlopeMeter meter(trial, step, Stops(trial, step).likeliest());
   const auto ratio_of = [](const Slope& slope) {
     const double value = slope.predicted / slope.measured;
     const double slack = std::abs(value) * kFiniteDifferences +
                          (slope.slack * std::max(1.0, std::abs(value)) / std::abs(slope.measured));
     return Ratio{.value = value, .slack = slack};
   };
-  const std::optional<Slope> own = meter.along(gradient_direction(trial, input));
-  const std::optional<Slope> random = meter.along(random_direction(trial, input, Random(0)));
+  const std::optional<Slope> own = meter.along(gradient_direction(trial, step, input));
+  const std::optional<Slope> random = meter.along(random_direction(trial, step, input, Random(0)));
   if (!own || !random) return std::nullopt;
   const Ratio a = ratio_of(*own);
   const Ratio b = ratio_of(*random);
@@ -56,11 +56,11 @@ std::optional<std::string> factor_on(QuantityKey key, const std::vector<Witness>
     Trial& trial = *witness.trial;
     const Comparison* mismatch = mismatch_behind(witness.failure, trial);
     const bool by_slopes = mismatch == nullptr;
-    key.step = by_slopes ? 0 : mismatch->expected->key.step;
+    key.step = by_slopes ? witness.failure.step : mismatch->expected->key.step;
     // Other options may leave a tensor out, as tied towers do.
     if (!by_slopes && trial.reference().quantities().find(key) == nullptr) continue;
     std::optional<Ratio> ratio =
-        by_slopes ? ratio_to_slopes(trial, key.name) : ratio_to_reference(trial, key);
+        by_slopes ? ratio_to_slopes(trial, key.name, key.step) : ratio_to_reference(trial, key);
     if (!ratio || !(std::abs(ratio->value) > 4 * ratio->slack)) return std::nullopt;
     const double declared =
         Contract(trial.plan, trial.test_case, Side::subject).intended_factor(key.name, key.step);
@@ -115,9 +115,10 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
     return Diagnosis{
         .factor = *factor,
         .message = fmt::format("{} is {} times the slope that its loss really has.\n"
-                               "Usual reason: a custom backward, or a detach on one "
-                               "of several paths.\n{}",
-                               capitalised(describe(key)), *factor, kStopGradientHint)};
+                               "Usual reason: a custom backward, or a plain collective on one "
+                               "of several paths.\n{}{}",
+                               capitalised(describe(key)), *factor, kAlteredOnPurpose,
+                               Stops(*anchor.trial, anchor.failure.step).describe_cuts())};
   }
   return std::nullopt;
 }

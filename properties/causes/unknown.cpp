@@ -6,6 +6,7 @@
 #include "harness/oracle/cause.h"
 #include "harness/oracle/exhibit.h"
 #include "properties/causes/evidence.h"
+#include "properties/stops.h"
 
 namespace rankcheck {
 namespace {
@@ -55,6 +56,14 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   if (anchor.test_case().world_size() > 1 && !holds_on_one_rank(investigation)) {
     message += "\nIt fails on a single rank too, so look beyond the communication.";
   }
+  if (investigation.plan.handling.drawing == Drawing::constant) {
+    message +=
+        "\nIts random numbers were held constant, and its mean over many draws differs too. If it "
+        "is meant to sample from each rank's own rows, declare reference=False.";
+  }
+  if (investigation.plan.handling.drawing == Drawing::own) {
+    message += "\nIt was run with dropout on, so a backward pass that draws anew would do this.";
+  }
   if (is_never_averaged(anchor)) message += fmt::format("\n{}", kNeverAveraged);
   if ((anchor.failure.property == "gradient" || anchor.failure.property == "descent") &&
       has_no_gradient(*anchor.trial)) {
@@ -63,8 +72,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
             ? "\nIt gives no gradient at all. With backward=True, it must call backward itself."
             : "\nIt gives no gradient at all: its result is detached, or a plain number.";
   } else if (anchor.failure.property == "descent") {
-    message +=
-        fmt::format("\nUsual reason: a wrong custom backward, or a detach.\n{}", kStopGradientHint);
+    message += fmt::format("\nUsual reason: a wrong custom backward.\n{}{}", kAlteredOnPurpose,
+                           Stops(*anchor.trial, anchor.failure.step).describe_cuts());
   }
   return Diagnosis{.message = message};
 }

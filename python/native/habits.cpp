@@ -67,6 +67,7 @@ void bind_habits(py::module_& native) {
     if (RankContext* context = RankContext::find())
       context->destroyed_groups.insert(&spec_of(group));
   });
+  native.def("calls", [] { return RankContext::current().calls; });
   native.def("questions", [] { return RankContext::current().questions; });
   py::class_<LoneRank>(native, "LoneRank").def(py::init());
 }

@@ -69,6 +69,33 @@ class PythonHost final : public RankHost {
     return with_python([&] { return state_->attr("has_other_threads")().cast<bool>(); });
   }
 
+  bool has_drawn() override {
+    return with_python([&] { return state_->attr("has_drawn")().cast<bool>(); });
+  }
+
+  void watch_for_numpy() override {
+    with_python([&] { state_->attr("numpy_watch").attr("start")(); });
+  }
+
+  bool has_used_numpy() override {
+    return with_python([&] { return state_->attr("numpy_watch").attr("stop")().cast<bool>(); });
+  }
+
+  void use_surrogates(const std::vector<std::string>& declared) override {
+    with_python([&] { state_->attr("use_surrogates")(declared); });
+  }
+
+  std::set<std::string> surrogates() override {
+    return with_python([&] { return state_->attr("surrogates").cast<std::set<std::string>>(); });
+  }
+
+  std::pair<std::string, bool> enclosing_function(
+      const std::vector<std::string>& declared) override {
+    return with_python([&] {
+      return state_->attr("enclosing_function")(declared).cast<std::pair<std::string, bool>>();
+    });
+  }
+
  private:
   Handle state_;
 };

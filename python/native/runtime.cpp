@@ -32,8 +32,10 @@ class PythonInstance final : public Instance {
     if (!has_state_) return {};
     return with_python([&] {
       State own;
-      std::tie(own.parameters, own.buffers, own.synced_parameters) =
-          instance_->attr("state")().cast<std::tuple<NamedTensors, NamedTensors, NamedTensors>>();
+      using Names = std::vector<std::string>;
+      std::tie(own.parameters, own.buffers, own.synced_parameters, own.local_buffers) =
+          instance_->attr("state")()
+              .cast<std::tuple<NamedTensors, NamedTensors, NamedTensors, Names>>();
       return own;
     });
   }

@@ -59,17 +59,26 @@ Declaration declaration_of(const py::handle& declared) {
                           .dims = domains_of(declared.attr("dims")),
                           .options = domains_of(declared.attr("options")),
                           .scales = field<decltype(Declaration::scales)>(declared, "scales"),
-                          .skip = field<std::vector<std::string>>(declared, "skip")};
+                          .skip = field<std::vector<std::string>>(declared, "skip"),
+                          .has_reference = field<bool>(declared, "has_reference"),
+                          .stops = field<std::vector<std::string>>(declared, "stops"),
+                          .steps = field<std::optional<int>>(declared, "steps")};
   for (const auto& [name, input] : field<py::dict>(declared, "inputs")) {
     declaration.inputs.push_back(input_of(name.cast<std::string>(), input));
   }
-  for (const std::string& dtype : field<std::vector<std::string>>(declared, "dtypes")) {
+  const auto dtype_in = [&](std::string_view keyword, const std::string& text) {
     try {
-      declaration.dtypes.push_back(parse_dtype(dtype));
+      return parse_dtype(text);
     } catch (const UsageError& error) {
       throw UsageError(
-          fmt::format("{}: dtypes: {}", field<std::string>(declared, "name"), error.what()));
+          fmt::format("{}: {}: {}", field<std::string>(declared, "name"), keyword, error.what()));
     }
+  };
+  for (const std::string& dtype : field<std::vector<std::string>>(declared, "dtypes")) {
+    declaration.dtypes.push_back(dtype_in("dtypes", dtype));
+  }
+  if (const auto precision = field<std::optional<std::string>>(declared, "precision")) {
+    declaration.precision = dtype_in("precision", *precision);
   }
   return declaration;
 }

@@ -8,7 +8,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 from rankcheck import _keywords, _mistakes
 from rankcheck._errors import UsageError
@@ -38,6 +38,10 @@ class Declared:
     options: dict[str, Domain]
     scales: list[tuple[str, str]]
     skip: list[str]
+    has_reference: bool
+    precision: str | None
+    stops: list[str]
+    steps: int | None
     place: Place
     name: str = ""
     callable: Any = None
@@ -108,7 +112,7 @@ def subject(
     family: str | None = None,
     *,
     inputs: Mapping[str, Input] | None = None,
-    reference: Callable[..., Any] | None = None,
+    reference: Callable[..., Any] | Literal[False] | None = None,
     backward: bool = False,
     variants: Mapping[str, Sequence[object]] | None = None,
     name: str | None = None,
@@ -123,6 +127,9 @@ def subject(
     options: Mapping[str, object] | None = None,
     scales: Mapping[str, str | float] | None = None,
     skip: Iterable[str] | None = None,
+    precision: object = None,
+    stops: Iterable[object] | None = None,
+    steps: int | None = None,
     **unknown: object,
 ) -> Callable[[_Decorated], _Decorated]:
     """Declare a function or a class as a subject, and return it unchanged.
@@ -139,12 +146,15 @@ def subject(
         raise _keywords.mistake("min_rows", min_rows)
     if name is not None and not (isinstance(name, str) and name):
         raise _keywords.mistake("name", name)
-    if reference is not None and not callable(reference):
+    if steps is not None and not is_whole(steps):
+        raise _keywords.mistake("steps", steps)
+    if reference is not None and reference is not False and not callable(reference):
         raise _keywords.mistake("reference", reference)
     common = Declared(
         family=family or "",
         inputs=_keywords.inputs(inputs),
-        reference=reference,
+        reference=None if reference is False else reference,
+        has_reference=reference is not False,
         backward=as_flag("backward", backward),
         uneven=as_flag("uneven", uneven),
         empty=as_flag("empty", empty),
@@ -157,6 +167,9 @@ def subject(
         options=_keywords.domains("options", options),
         scales=_keywords.scales(scales),
         skip=_keywords.skip(skip),
+        precision=_keywords.precision(precision),
+        stops=_keywords.stops(stops),
+        steps=None if steps is None else int(steps),
         place=line_of(sys._getframe(2)),  # The caller of _keeping_mistakes' wrapper.
     )
     combinations = _keywords.variants(variants)

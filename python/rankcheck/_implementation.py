@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
@@ -15,6 +16,7 @@ from rankcheck._inputs import is_number
 from rankcheck._native import Rank
 
 NamedTensors = list[tuple[str, torch.Tensor]]
+_LOCAL_NORMS = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d, torch.nn.BatchNorm3d)
 
 
 class Implementation:
@@ -151,8 +153,8 @@ class Instance:
 
     backward = staticmethod(_torch_hooks.run_backward)
 
-    def state(self) -> tuple[NamedTensors, NamedTensors, NamedTensors]:
-        """Its parameters, all buffers, and its models' parameters.
+    def state(self) -> tuple[NamedTensors, NamedTensors, NamedTensors, list[str]]:
+        """Its parameters, all buffers, its models' parameters, and the buffers that are local.
 
         Frozen ones of a model are left out: they are equal everywhere, and may be large.
         """
@@ -165,7 +167,19 @@ class Instance:
         for name, model in self._models.items():
             buffers += model.named_buffers(name)
             synced += (each for each in model.named_parameters(name) if each[1].requires_grad)
-        return parameters, buffers, synced
+        return parameters, buffers, synced, self._local_buffers
+
+    @functools.cached_property
+    def _local_buffers(self) -> list[str]:
+        """A plain batch norm keeps the statistics of its own rank's rows."""
+        own = {"": self._call} if isinstance(self._call, torch.nn.Module) else {}
+        return [
+            name
+            for prefix, model in {**own, **self._models}.items()
+            for path, module in model.named_modules(prefix=prefix)
+            if isinstance(module, _LOCAL_NORMS)
+            for name, _ in module.named_buffers(path)
+        ]
 
 
 def subject_and_reference(

@@ -18,7 +18,10 @@ _EXAMPLES = {
     "scales": '{"loss": "W", "image": "1/W"}',
     "world_sizes": "[2, 4] or (2, 8)",
     "dtypes": '["float64", "float32"]',
-    "skip": '["descent"]',
+    "skip": '["accuracy"]',
+    "precision": '"bfloat16"',
+    "stops": '["concat_all_gather"]',
+    "steps": "20",
     "min_rows": "2",
     "name": '"my_loss"',
     "reference": "my_single_device_loss",
@@ -89,11 +92,27 @@ def world_sizes(value: Any) -> list[int]:
     return [int(size) for size in _as_list("world_sizes", sizes, is_whole)]
 
 
-def dtypes(value: object) -> list[str]:
-    def fits(item: object) -> bool:
-        return isinstance(item, str) or type(item).__name__ == "dtype"
+def _is_dtype(value: object) -> bool:
+    return isinstance(value, str) or type(value).__name__ == "dtype"
 
-    return [str(dtype) for dtype in _as_list("dtypes", value, fits)]
+
+def dtypes(value: object) -> list[str]:
+    return [str(dtype) for dtype in _as_list("dtypes", value, _is_dtype)]
+
+
+def precision(value: object) -> str | None:
+    if value is not None and not _is_dtype(value):
+        raise mistake("precision", value)
+    return None if value is None else str(value)
+
+
+def stops(value: object) -> list[str]:
+    """A function or a class stands for its name."""
+
+    def fits(item: object) -> bool:
+        return isinstance(item, str) or hasattr(item, "__name__")
+
+    return [getattr(item, "__name__", item) for item in _as_list("stops", value or None, fits)]
 
 
 def skip(value: object) -> list[str]:

@@ -14,6 +14,9 @@ _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 _DDP_FILE = os.path.join(_TORCH_FOLDER, "nn", "parallel", "distributed.py")
 
 
+_ACTING_FOR_THE_USER = (f"{PACKAGE_FOLDER}_stand_in", f"{PACKAGE_FOLDER}_torch_surrogates")
+
+
 class Origin(NamedTuple):
     users_file: bytes  # Empty if the code is not the user's.
     is_machinery: bool  # What it calls is not the subject's doing.
@@ -47,7 +50,7 @@ def frames_of(trace: TracebackType | None) -> list[tuple[bytes, int, bytes, byte
 
 def origin_of(code: CodeType) -> Origin:
     path = code.co_filename
-    is_own = path.startswith(PACKAGE_FOLDER)
+    is_own = path.startswith(PACKAGE_FOLDER) and not path.startswith(_ACTING_FOR_THE_USER)
     return Origin(
         users_file=_encoded(path) if _is_users(path) else b"",
         is_machinery=is_own or path == _DDP_FILE or code.co_name == "_engine_run_backward",

@@ -37,6 +37,10 @@ class PythonRandomState:
         if self._state is not None:
             random.setstate(self._state)
 
+    def has_drawn(self) -> bool:
+        self.save()
+        return self._first_word is None
+
 
 @functools.cache
 def _twister_of(_rank: int) -> np.random.MT19937:
@@ -75,3 +79,7 @@ class NumpyRandomState:
         np.random.set_bit_generator(self._generator)
         if self._state is not None:
             np.random.set_state(self._state)
+
+    def has_drawn(self) -> bool:
+        self.save()
+        return self._first_word is None

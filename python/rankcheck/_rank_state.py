@@ -7,7 +7,8 @@ from types import TracebackType
 
 import torch
 
-from rankcheck import _debugger, _environment, _native, _stand_in, _torch_hooks
+from rankcheck import _debugger, _environment, _native, _stand_in, _torch_hooks, _torch_surrogates
+from rankcheck._numpy_watch import NumpyWatch
 from rankcheck._random_state import NumpyRandomState, PythonRandomState
 
 
@@ -33,6 +34,8 @@ class RankState:
         self._numpy = NumpyRandomState(rank)
         _environment.set_numbers({b"WORLD_SIZE": world_size, b"LOCAL_WORLD_SIZE": node[1]})
         self.resume()
+        self.numpy_watch = NumpyWatch()
+        self.surrogates: set[str] = set()
         self._on_gpu = on_gpu
         if not on_gpu:
             _stand_in.enter(has_stand_in)
@@ -40,6 +43,8 @@ class RankState:
             _debugger.start_rank(rank)
 
     def close(self) -> None:
+        self.numpy_watch.stop()
+        _torch_surrogates.stop()
         if self._on_gpu:
             return
         use = _stand_in.leave()
@@ -62,6 +67,13 @@ class RankState:
         self._python.restore()
         self._numpy.restore()
 
+    def has_drawn(self) -> bool:
+        return self._python.has_drawn() or self._numpy.has_drawn()
+
+    def use_surrogates(self, declared: list[str]) -> None:
+        _torch_surrogates.start(declared, self.surrogates)
+
+    enclosing_function = staticmethod(_torch_surrogates.enclosing_function)
     is_on_host = staticmethod(_stand_in.is_on_host)
 
     @staticmethod

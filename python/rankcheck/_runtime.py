@@ -10,7 +10,15 @@ from typing import Any
 
 import torch
 
-from rankcheck import _debugger, _loader, _rank_import, _script, _stand_in, _stand_in_libraries, _torch_hooks
+from rankcheck import (
+    _debugger,
+    _loader,
+    _rank_import,
+    _script,
+    _stand_in,
+    _stand_in_libraries,
+    _torch_hooks,
+)
 from rankcheck._declaration import Declared
 from rankcheck._environment import Watched
 from rankcheck._errors import UsageError
@@ -105,5 +113,7 @@ class Hosted:
         if self._target is not None:
             raise NoSource("its module asks for the rank as it is imported")
         script = _script.write(self._first, reproduction)
-        preamble = _stand_in.script_preamble() if has_stand_in else _stand_in_libraries.script_lines()
+        preamble = (
+            _stand_in.script_preamble() if has_stand_in else _stand_in_libraries.script_lines()
+        )
         return script.replace("import torch\n\n", f"import torch\n\n{preamble}", 1)

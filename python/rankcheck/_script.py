@@ -39,7 +39,14 @@ def named_terms(result):
         names = getattr(result, "_fields", [f"loss[{{i}}]" for i in range(len(result))])
         result = dict(zip(names, result))
     terms = result if hasattr(result, "items") else {{"loss": result}}
-    return {{name: torch.as_tensor(term) for name, term in terms.items() if term is not None}}
+    tensors = {{name: torch.as_tensor(term) for name, term in terms.items() if term is not None}}
+    return {{name: each for name, each in tensors.items() if each.numel() == 1}}
+
+
+def loss_in(result):
+    terms = named_terms(result)
+    with_gradient = [term for term in terms.values() if term.requires_grad]
+    return terms["loss"] if "loss" in terms else sum(with_gradient or terms.values())
 
 
 def summed(tensor):
@@ -156,6 +163,7 @@ class _Body:
     def text(self) -> str:
         self._build_models()
         self._build_subject()
+        self._lines.append(f"torch.manual_seed({self._reproduction['seeds']}[rank])")
         steps = self._reproduction["steps"][: self._wrong["step"] + 1]
         for index, step in enumerate(steps):
             if index > 0:
@@ -284,7 +292,7 @@ class _Body:
                 f"    result.backward({_laid_out('upstream', step['upstream'])})",
             ]
         else:
-            self._lines.append("loss = sum(named_terms(result).values())")
+            self._lines.append("loss = loss_in(result)")
             if not self._reproduction["backward"]:
                 self._lines += ["if loss.requires_grad:", "    loss.backward()"]
         if is_wrong:
@@ -294,6 +302,8 @@ class _Body:
         """The ranks' gradients against differences of the loss, in float64."""
         if self._case["dtype"] != "float64":
             raise NoSource("a slope needs float64, which this case does not have")
+        if self._wrong["step"] > 0:
+            raise NoSource("it measures a slope only in the first step")
         if self._reproduction["backward"] or len(self._case["rows"]) > 1:
             raise NoSource("it measures a slope only on one rank, with its own call of backward")
         divisors = {name: rule["divisor"] for name, rule in rules["gradients"].items() if rule}
@@ -306,7 +316,7 @@ class _Body:
             "    for buffer, at_start in buffers:",
             "        buffer.data = at_start.clone()",
             "    inputs = {name: leaf.clone() for name, leaf in leaves.items()}",
-            f"    return sum(named_terms({call}).values())",
+            f"    return loss_in({call})",
             "if (loss := loss_now()).requires_grad:",
             "    loss.backward()",
             f"for name, divisor in {divisors}.items():",
@@ -366,7 +376,8 @@ class _Body:
                 f"    if divisor := divisors.get(name, {rules['term']['divisor']}):",
                 "        terms[name] = total / divisor",
             ]
-            value = "sum(terms.values())" if kind == "loss" else f"terms[{name!r}]"
+            total = f"sum(terms.get(name, 0) for name in {rules['terms_of_loss']})"
+            value = total if kind == "loss" else f"terms[{name!r}]"
             return f"torch.tensor({value}, dtype=torch.float64)", {}
         if kind == "output":
             return _reduced("result", rules["output"]), rules["output"]

@@ -17,7 +17,7 @@ def test_every_planted_fault_is_caught_with_its_cause_and_smallest_case(program)
     done = subprocess.run(
         [sys.executable, script, "--seeds", "1"], stdout=subprocess.PIPE, text=True
     )
-    assert (done.returncode, caught_and_shrunk(done.stdout)) == (0, [True] * 61)
+    assert (done.returncode, caught_and_shrunk(done.stdout)) == (0, [True] * 63)
 
 
 def test_the_built_ins_pass_under_autocast(program):

@@ -53,7 +53,11 @@ def test_one_pool_serves_all_cases_and_is_restarted_when_a_rank_is_lost(program,
     """
     )
     outcome = program.check(
-        source, "--backend", backend, "--world-sizes", "1,2", "--timeout", "4s", cases=20
+        source,
+        *["--backend", backend, "--world-sizes", "1,2", "--dtypes", "fp64"],
+        "--timeout",
+        "4s",
+        cases=20,
     )
     assert outcome.faults() == {
         "before": "pass",

@@ -38,6 +38,7 @@ def test_the_script_of_such_a_finding_shows_it(program):
 def test_subgroups_without_a_size_are_the_nodes(program):
     outcome = program.check(
         """
+        dist.init_process_group("nccl")
         NODE, _ = dist.new_subgroups()
         @subject(inputs=X, dtypes=["float64"])
         def over_one_node(x):

@@ -48,7 +48,7 @@ def test_a_wrong_backward_is_caught_without_a_reference(program):
         "intended": "pass",
     }
     assert outcome.finding("half")["factor"] == "0.5"
-    assert 'skip=["descent"]' in outcome.finding("sign")["message"]
+    assert "name it in stops=" in outcome.finding("sign")["message"]
     assert outcome["intended"]["skipped"] == ["descent"]
 
 
@@ -257,7 +257,7 @@ def test_causes_that_a_subject_shares_with_its_own_reference(program):
         """
         @subject(inputs=X)
         def small_term_is_cut(x):
-            return 25 * x.square().mean() + 0.01 * (x @ gather(x).detach().T).logsumexp(1).mean()
+            return 25 * x.square().mean() + 0.01 * (x @ gather(x.detach()).T).logsumexp(1).mean()
 
         @subject(inputs=X)
         def gathers_in_half(x):

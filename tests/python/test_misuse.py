@@ -120,7 +120,7 @@ def test_a_references_problems_are_its_own(program):
         """
         references = {
             "raises": lambda x: 1 / 0,
-            "not deterministic": lambda x: (x * torch.rand_like(x)).sum(),
+            "not deterministic": lambda x: x.sum() * int.from_bytes(os.urandom(4), "big"),
             "shape": lambda x: x.repeat(2, 1),
             "NaN": lambda x: x.sum() * float("nan"),
             "SIGABRT": lambda x: os.abort(),

@@ -32,7 +32,7 @@ def test_a_thousand_pairs_have_every_piece_fault_and_keyword(pairs):
     names = {piece.__name__ for piece in [*pieces, *endings.ENDINGS]}
     assert {name for pair in pairs for name in pair.pieces} == names
     assert {pair.fault for pair in pairs} == set(Fault)
-    words = "uneven= empty= precision= stops= replicated= reference=False reference=single"
+    words = "uneven= empty= precision= stops= reference=False reference=single"
     for word in [*words.split(), "backward=True", "autocast", "GradScaler"]:
         assert sum(word in pair.correct.text for pair in pairs) >= 10, word
     assert len({pair.correct.text.replace(f"_{pair.number}", "") for pair in pairs}) > 990

@@ -65,7 +65,7 @@ class Family : public testing::Test {
         direction[name].data[i] = 1;
         const auto loss_at = [&](double distance) {
           return loss_of(
-              run_reference(plan_, trial_->test_case, moved(trial_->batch, direction, distance))
+              run_reference(plan_, trial_->test_case, moved(trial_->batch, 0, direction, distance))
                   .ranks[0]
                   .steps[0]);
         };
@@ -140,7 +140,7 @@ TEST_F(Family, SimclrDescendsOnTheKnownRows) {
   Batch batch = trial_->batch;
   batch.steps[0].inputs["view1"].data = batch.steps[0].inputs["view2"].data = {1, 0, 1, 0, 1, 0};
   const StepRecord before = run_subject(plan_, trial_->test_case, batch).ranks[0].steps[0];
-  const auto after = run_reference(plan_, trial_->test_case, moved(batch, before.gradients, -1));
+  const auto after = run_reference(plan_, trial_->test_case, moved(batch, 0, before.gradients, -1));
   EXPECT_LT(loss_of(after.ranks[0].steps[0]), loss_of(before));
 }
 

@@ -44,6 +44,12 @@ struct Declaration {
   // Globs over the names in reports, each with the factor that the author intends.
   std::vector<std::pair<std::string, std::string>> scales;
   std::vector<std::string> skip;  // Properties, or globs over the names of tensors.
+
+  // False for a loss that is meant to depend on the sharding. Only what needs none is then judged.
+  bool has_reference = true;
+  std::optional<Dtype> precision;  // It narrows to this on purpose.
+  std::vector<std::string> stops;  // Functions in which the gradient is cut or altered on purpose.
+  std::optional<int> steps;        // The most for which it is called.
 };
 
 struct Subject {

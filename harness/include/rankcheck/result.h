@@ -87,6 +87,10 @@ struct Coverage {
   std::map<std::pair<int, Dtype>, int> cases_by_world_size_and_dtype;
   std::map<std::string, int> properties;  // The number of cases that each one judged.
   std::vector<std::string> not_tried;
+  // The most in any case that was judged. All are 0 in a report that does not say.
+  int most_rows_on_a_rank = 0;
+  int most_rows = 0;
+  int most_steps = 0;
 
   [[nodiscard]] Tally total() const;
 };

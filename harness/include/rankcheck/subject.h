@@ -54,6 +54,7 @@ struct State {
   NamedTensors parameters;
   NamedTensors buffers;
   NamedTensors synced_parameters;  // Inside DDP, so each rank must hold the averaged gradient.
+  std::vector<std::string> local_buffers;  // Those that are each rank's own by design.
 };
 
 // A subject or a reference on one rank, for the length of one case.

@@ -118,6 +118,13 @@ struct Sentence {
         tensor.empty() ? "" : " of " + tensor, slope.predicted + 0.0, slope.measured);
   }
 
+  std::string operator()(const Drift& drift) const {
+    return fmt::format(
+        "The {} {} starts equal on ranks {} and {}, and after step {} it differs by {:.3g}.",
+        drift.key.kind == Kind::buffer ? "buffer" : "parameter", drift.key.name, drift.rank,
+        drift.other_rank, drift.key.step + 1, drift.difference);
+  }
+
   std::string operator()(const WrongPairs& /*pairs*/) const {
     return "Some pairs of rows attract, repel or are ignored where the reference's do not, or with "
            "another strength.";

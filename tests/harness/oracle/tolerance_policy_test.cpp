@@ -17,8 +17,8 @@ TEST(TolerancePolicy, NoVerdictFailsBeforeEverythingIsMeasured) {
       ToleranceProgress progress{.effort = effort, .standing = standing};
       EXPECT_EQ(next_step(progress), Next::make_noisy_run);
       progress.noisy_runs = 1;
-      EXPECT_EQ(next_step(progress), Next::look_for_float32);
-      progress.looked_for_float32 = true;
+      EXPECT_EQ(next_step(progress), Next::look_for_narrowing);
+      progress.looked_for_narrowing = true;
       EXPECT_EQ(next_step(progress), Next::make_noisy_run);
       progress.has_more_runs = false;
       EXPECT_EQ(next_step(progress), Next::finish);

@@ -19,6 +19,7 @@ TEST(Check, EachPropertyByItselfFailsOnSomePlantedFault) {
       {"mask", {"no_rank_offset", "exposed_mask_keeps_itself"}},
       {"descent", {"spliced_without_factor", "wrong_custom_backward", "broken_on_one_rank"}},
       {"state", {"biased_running_variance"}},
+      {"replicas", {"queue_of_own_rows"}},
       {"determinism", {"input_overwritten", "rows_in_order_of_arrival"}}};
   for (const std::string& property : property_names()) {
     for (const std::string& fault : faults.at(property)) {

@@ -7,6 +7,7 @@
 #include <vector>
 #include "harness/taps/noise.h"
 #include "harness/taps/op_traits.h"
+#include "harness/taps/shadows.h"
 #include "harness/taps/watch.h"
 #include "harness/taps/widen.h"
 
@@ -14,8 +15,29 @@ namespace rankcheck {
 namespace {
 
 at::Tensor under(const std::unique_ptr<Tap>& tap, const std::function<at::Tensor()>& compute) {
-  const TapScope scope(tap.get());
+  const std::array taps{tap.get()};
+  const TapScope scope(taps);
   return compute();
+}
+
+TEST(Shadows, KeepTheDtypeAndRoundNothingButFollowAWriteBehindThem) {
+  Shadows shadows(false);
+  const at::Tensor x = at::linspace(0.1, 2, 50, at::kBFloat16);
+  const auto compute = [](const at::Tensor& input) {
+    at::Tensor result = input.exp().view({5, 10});
+    result.select(1, 3).mul_(input.narrow(0, 0, 5));
+    return result.cumsum(1).t();
+  };
+  const at::Tensor result = [&] {
+    const std::array<Tap*, 1> taps{&shadows};
+    const TapScope scope(taps);
+    return compute(x);
+  }();
+  EXPECT_EQ(result.scalar_type(), at::kBFloat16);
+  EXPECT_TRUE(shadows.of(result).allclose(compute(x.to(at::kDouble)), 1e-14));
+  result[0][0].fill_(7);
+  EXPECT_EQ(shadows.of(result)[0][0].item<double>(), 7);
+  EXPECT_NE(shadows.of(result)[1][1].item<double>(), result[1][1].item<double>());
 }
 
 TEST(NoiseTap, MovesAResultByAFewRoundoffsAndRepeatsFromItsSeed) {
@@ -53,7 +75,7 @@ TEST(WatchTap, SeesTheDtypesThatOpsComputeIn) {
 
 TEST(WideningTap, UndoesANarrowingCast) {
   const at::Tensor x = at::tensor({1 + 1e-9}, at::kDouble);
-  EXPECT_TRUE(under(make_widening_tap(nullptr), [&] { return x.to(at::kHalf) * 2; }).equal(x * 2));
+  EXPECT_TRUE(under(make_widening_tap(), [&] { return x.to(at::kHalf) * 2; }).equal(x * 2));
 }
 
 TEST(OpTraits, EveryKindOfBatchNormWritesItsRunningStatistics) {

@@ -133,7 +133,7 @@ def emulate(program, batch, on_one_device=False):
                 terms = _terms(call(**given, **extra))
             if not declaration.get("backward"):
                 terms["loss"].backward()
-            results = _losses(dist, terms, declaration) | _input_gradients(dist, inputs, given)
+            results = _losses(dist, terms) | _input_gradients(dist, inputs, given)
             for name, model in models.items():
                 averages = getattr(given.get(name), "was_called", True)
                 results |= _take_step(dist, name, model, averages)
@@ -158,13 +158,9 @@ def _terms(result):
     return {"loss": sum(terms.values()), **terms}
 
 
-def _losses(dist, terms, declaration):
+def _losses(dist, terms):
     values = {name: torch.as_tensor(term, dtype=torch.float64) for name, term in terms.items()}
-    whole = declaration.get("replicated", ())
-    return {
-        f"term {name}": value if name in whole else dist.stack("term", value).mean(0)
-        for name, value in values.items()
-    }
+    return {f"term {name}": dist.stack("term", value).mean(0) for name, value in values.items()}
 
 
 def _gradient(leaf):

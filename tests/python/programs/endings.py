@@ -37,7 +37,6 @@ def loss_and_metrics(p, names):
     )
     with p.faults_called(Fault.METRIC):
         if p.chance(50):
-            p.declare("replicated", name)
             metric = spell.constant_mean(p, rows)
         else:
             metric = spell.for_ddp(p, f"{rows}.sum() / {spell.count(p)}")

@@ -39,6 +39,9 @@ struct Tallies {
   std::set<std::string> tensors;
   std::map<std::string, int> discards;      // By what the reference did.
   std::map<Dtype, std::string> unmeasured;  // What it did in the noisy runs.
+  // By property: the cases on which it was tried and could not be judged, and one reason.
+  std::map<std::string, int> unjudged;
+  std::map<std::string, std::string> unjudged_because;
 
   // The verdict is no better than this, whatever is added: misuse, or work that was left undone.
   std::optional<Ruling> bound;

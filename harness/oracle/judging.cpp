@@ -1,0 +1,197 @@
+#include "harness/oracle/judging.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/base/text.h"
+#include "harness/case/precision.h"
+#include "harness/oracle/randomness.h"
+#include "harness/oracle/shadowing.h"
+
+namespace rankcheck {
+namespace {
+
+using TrialPtr = std::shared_ptr<Trial>;
+
+Judged evaluated(TrialPtr trial, const Question& question) {
+  Outcome outcome = evaluate(*trial, question);
+  return {.outcome = std::move(outcome), .trial = std::move(trial)};
+}
+
+Question without(Question question, std::initializer_list<const char*> properties) {
+  for (const char* name : properties) question.properties.erase(name);
+  return question;
+}
+
+void drop_reference(Plan& plan) {
+  plan.set_reference(Plan::Reference::none);
+}
+
+// Such a parameter takes no step in the subject, so the reference's must not either.
+TrialPtr with_unmatched_parameters_frozen(TrialPtr trial) {
+  if (trial->batch.parameters.empty() || trial->test_case.steps.size() == 1 ||
+      trial->subject().failure || trial->plan.signature().is_layer()) {
+    return trial;
+  }
+  const RankRecord& own = trial->subject().ranks.front();
+  std::set<std::string> names;
+  for (const auto& [name, start] : trial->batch.parameters) {
+    if (own.private_state.contains(name) || !own.steps.front().parameters.contains(name)) {
+      names.insert(name);
+    }
+  }
+  if (names.empty()) return trial;
+  return variant_of(*trial, [&](Plan& plan) { plan.handling.frozen.merge(names); });
+}
+
+// A gradient that is altered on purpose need be neither the reference's nor the slope of the loss.
+// It must still be the slope of the ranks' own loss, once those alterations are written out.
+Judged behind_intended_changes(Judged judged, const Question& question) {
+  const Trial& trial = *judged.trial;
+  const bool declares = !trial.plan.subject.declaration.stops.empty();
+  const std::string property = judged.outcome.failure ? judged.outcome.failure->property : "";
+  if (!(property == "descent" && (declares || trial.plan.runtime() != nullptr)) &&
+      !(property == "gradient" && declares)) {
+    return judged;
+  }
+  TrialPtr written_out = variant_of(trial, [](Plan& plan) {
+    drop_reference(plan);
+    plan.handling.has_surrogates = true;
+  });
+  if (is_half(judged.trial->tolerance().dtype())) written_out = shadow_of(*written_out);
+  std::set<std::string> replaced;
+  for (const RankRecord& rank : written_out->subject().ranks) {
+    replaced.insert(rank.surrogates.begin(), rank.surrogates.end());
+  }
+  if (written_out->subject().failure || (replaced.empty() && !declares)) return judged;
+  Question slopes = question;
+  slopes.properties = {"descent"};
+  Judged own = evaluated(written_out, slopes);
+  if (own.outcome.discarded_because) return judged;
+  for (const std::string& name : replaced) {
+    own.outcome.notes.insert(fmt::format("the backward of {} is taken to be intended", name));
+  }
+  if (own.outcome.failure) return own;
+  Judged rest = property == "descent"
+                    ? evaluated(judged.trial, without(question, {"descent"}))
+                    : evaluated(variant_of(trial, [](Plan& plan) { plan.handling.frozen = {"*"}; }),
+                                without(question, {"gradient", "descent", "mask"}));
+  if (property != "descent") {
+    rest.outcome.notes.insert(
+        "its stops make its gradient another than the reference's, so that is held to the slope of "
+        "its own loss");
+  }
+  rest.add(std::move(own));
+  return rest;
+}
+
+Judged judge_trial(TrialPtr trial, const Question& question) {
+  return behind_intended_changes(evaluated(std::move(trial), question), question);
+}
+
+void judge_shadow(Judged& judged, const Question& question) {
+  Trial& trial = *judged.trial;
+  if (!trial.has_compared() || !is_half(trial.tolerance().dtype()) || question.properties.empty()) {
+    return;
+  }
+  const bool for_logic = needs_shadow_for_logic(trial);
+  const bool is_wanted = judged.outcome.failure
+                             ? for_logic && judged.outcome.failure->step == 0
+                             : judged.outcome.inconclusive || (for_logic && question.thorough) ||
+                                   may_hide_other_path(trial, question.thorough);
+  if (!is_wanted) return;
+  Question asked = without(question, {"determinism", "replicas"});
+  if (!for_logic) asked.properties.erase("descent");
+  Judged shadow = judge_trial(shadow_of(trial), asked);
+  // That may be no more than code which cannot be shadowed, such as a check of a dtype in C++.
+  if (!shadow.holds() && !shadow.fails_in_numbers()) return;
+  // Its experiments see a fault more sharply.
+  if (shadow.outcome.failure) judged.outcome.failure.reset();
+  judged.outcome.inconclusive &= shadow.outcome.inconclusive;
+  judged.add(std::move(shadow));
+}
+
+bool has_parameter_among(Trial& trial, const std::set<std::string>& names) {
+  const NamedArrays& own = trial.subject().ranks.front().steps.front().parameters;
+  return std::ranges::any_of(names, [&](const std::string& name) { return own.contains(name); });
+}
+
+// What the reference lacks is held to the subject on one rank. What that lacks too, such as a
+// parameter whose size depends on W, still has its slope and its replicas.
+void judge_own_state(Judged& judged, const Question& question) {
+  const TrialPtr trial = judged.trial;
+  if (!judged.holds() || trial->uncompared.empty()) return;
+  const auto note = [&](std::string_view how) {
+    for (const std::string& name : trial->uncompared) {
+      judged.outcome.notes.insert(fmt::format("{} {}", name, how));
+    }
+  };
+  const auto judge_against = [&](Plan::Reference kind) {
+    return judge_repeatable(variant_of(*trial,
+                                       [&](Plan& plan) {
+                                         plan.set_reference(kind);
+                                         plan.handling.frozen.clear();
+                                       }),
+                            question);
+  };
+  if (!trial->plan.is_own_reference() && trial->test_case.groups() == 1) {
+    Judged alone = judge_against(Plan::Reference::itself);
+    // Its loss is the reference's, so it is meant to differ on one rank.
+    const std::optional<Failure>& failure = alone.outcome.failure;
+    if (!alone.outcome.discarded_because &&
+        !(failure && failure->property == "value" && failure->step == 0)) {
+      if (alone.trial->uncompared.empty()) note("is held to the subject on one rank");
+      judged.add(std::move(alone));
+      return;
+    }
+  }
+  note(
+      "is not compared with the reference, which has none like it. Copies that start equal must "
+      "stay so");
+  if (trial->plan.has_reference() && has_parameter_among(*trial, trial->uncompared)) {
+    judged.add(judge_against(Plan::Reference::none));
+  }
+}
+
+}  // namespace
+
+void Judged::add(Judged more) {
+  outcome.warnings.merge(more.outcome.warnings);
+  if (more.outcome.discarded_because) return;
+  outcome.notes.merge(more.outcome.notes);
+  outcome.tensors.merge(more.outcome.tensors);
+  outcome.unjudged.merge(more.outcome.unjudged);
+  for (std::string& name : more.outcome.judged) {
+    if (!has_item(outcome.judged, name)) outcome.judged.push_back(std::move(name));
+  }
+  if (outcome.failure || !more.outcome.failure) return;
+  outcome.failure = std::move(more.outcome.failure);
+  outcome.wrong_tensors = std::move(more.outcome.wrong_tensors);
+  outcome.inconclusive = false;
+  trial = std::move(more.trial);
+}
+
+std::shared_ptr<Trial> variant_of(const Trial& trial, const std::function<void(Plan&)>& change) {
+  Plan plan = trial.plan;
+  change(plan);
+  return make_trial(std::move(plan), trial.test_case, trial.effort, trial.subject_options);
+}
+
+Judged judge_repeatable(std::shared_ptr<Trial> trial, const Question& question) {
+  Judged judged = judge_trial(with_unmatched_parameters_frozen(std::move(trial)), question);
+  judge_shadow(judged, question);
+  judge_own_state(judged, question);
+  return judged;
+}
+
+Judged judge_case(Trial& trial, const Question& question) {
+  const TrialPtr given(TrialPtr(), &trial);
+  if (question.run_only || question.properties.empty()) return evaluated(given, question);
+  if (is_seen_to_draw(trial)) return judge_with_draws(given, question);
+  Judged judged = judge_repeatable(given, question);
+  if (has_hidden_draws(trial, judged, question)) return judge_with_draws(given, question);
+  return judged;
+}
+
+}  // namespace rankcheck

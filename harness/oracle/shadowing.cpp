@@ -1,0 +1,91 @@
+#include "harness/oracle/shadowing.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/case/precision.h"
+
+namespace rankcheck {
+namespace {
+
+// A path for a 16-bit dtype may use a cheaper formula. One that is within this share of the result,
+// which is ten roundoffs in float16 and under three in bfloat16, is as good as the dtype.
+double leeway_in(Dtype dtype) {
+  if (!is_half(dtype)) return 0;
+  return dtype == Dtype::float16 ? 0.005 : 0.01;
+}
+
+// The varied run moves a constant by half of what rounding may, and several may cancel.
+constexpr double kConstantsMargin = 4;
+
+double distance_from(const Quantity& got, const Quantities& others) {
+  const Quantity* other = others.counterpart_of(got);
+  return other == nullptr ? HUGE_VAL : max_difference(got.value.data, other->value.data);
+}
+
+Quantities quantities_of_subject(Trial& trial, const Plan& plan, bool varies_constants) {
+  RunOptions options = trial.subject_options;
+  options.varies_constants = varies_constants;
+  const Run run = run_subject(plan, trial.test_case, trial.batch, options);
+  return run.failure ? Quantities() : trial.reduce(run);
+}
+
+}  // namespace
+
+std::shared_ptr<Trial> shadow_of(const Trial& trial) {
+  Plan plan = trial.plan;
+  plan.handling.is_shadowed = true;
+  plan.real_world = nullptr;
+  Case first_step = trial.test_case;
+  first_step.steps.resize(1);
+  return make_trial(std::move(plan), std::move(first_step), trial.effort, trial.subject_options);
+}
+
+bool needs_shadow_for_logic(Trial& trial) {
+  const Plan& plan = trial.plan;
+  if (plan.handling.is_shadowed || !is_half(trial.tolerance().dtype())) return false;
+  return !is_half(computing_dtype(trial.test_case)) ||
+         std::ranges::all_of(plan.space.dtypes, is_half);
+}
+
+bool may_hide_other_path(Trial& trial, bool thorough) {
+  const double leeway = leeway_in(trial.test_case.dtype);
+  return leeway > 0 && std::ranges::any_of(trial.comparisons(), [&](const Comparison& each) {
+           const Array& expected = each.expected->value;
+           if (each.expected->key.step > 0 || !(each.error > leeway * each.expected->size)) {
+             return false;
+           }
+           return thorough || !same_shape(each.got->value, expected) ||
+                  std::abs((dot(each.got->value, expected) / dot(expected, expected)) - 1) > leeway;
+         });
+}
+
+void allow_for_other_constants(Trial& shadowed, Tolerance& tolerance) {
+  const auto is_beyond = [&](const Comparison& each) {
+    return std::isfinite(each.error) && each.error > tolerance.of(*each.expected);
+  };
+  const auto allow = [&](const auto& error_of) {
+    for (const Comparison& each : shadowed.comparisons()) {
+      if (is_beyond(each)) tolerance.allow(*each.expected, error_of(each));
+    }
+    return std::ranges::any_of(shadowed.comparisons(), is_beyond);
+  };
+  const double leeway = leeway_in(shadowed.test_case.dtype);
+  if (!allow([&](const Comparison& each) { return leeway * each.expected->size; })) return;
+  const Quantities varied = quantities_of_subject(shadowed, shadowed.plan, true);
+  if (!allow([&](const Comparison& each) {
+        return kConstantsMargin * distance_from(*each.got, varied);
+      })) {
+    return;
+  }
+  // The real run must bear the shadow out, by being nearer to it than the reference is.
+  Plan as_written = shadowed.plan;
+  as_written.handling.is_shadowed = false;
+  const Quantities real = quantities_of_subject(shadowed, as_written, false);
+  allow([&](const Comparison& each) {
+    const double rounding = distance_from(*each.got, real);
+    return std::isfinite(rounding) ? rounding : 0;
+  });
+}
+
+}  // namespace rankcheck

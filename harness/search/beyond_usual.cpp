@@ -1,0 +1,70 @@
+#include "harness/search/beyond_usual.h"
+
+#include <algorithm>
+
+#include "harness/case/edit.h"
+#include "harness/case/shape.h"
+
+namespace rankcheck {
+namespace {
+
+constexpr int kDirections = 3;
+constexpr int kFirstPeriod = 16;
+constexpr int kFirstCases = kFirstPeriod * kDirections * 4;
+// Such a case costs as much as ten others, so a long search has fewer.
+constexpr int kLaterPeriod = 128;
+// Code that works in blocks takes 32 or 64 rows at a time, and bfloat16 counts no further than 256.
+constexpr int kManyRowsOnARank = 65;
+constexpr int kManyRows = 257;
+
+int between(Random& random, int low, int high) {
+  return low + static_cast<int>(random.below(high - low + 1));
+}
+
+void reshape(Case& test_case, int steps, int ranks, int rows) {
+  test_case.steps.assign(steps, {.rows = std::vector(ranks, rows)});
+  test_case.group_size = test_case.node_size = 0;
+  number_rows(test_case);
+}
+
+bool add_ranks(const Space& space, Random& random, Case& test_case) {
+  if (space.world_sizes.back() <= space.usual_ranks) return false;
+  reshape(test_case, 1, between(random, space.usual_ranks + 1, space.world_sizes.back()),
+          nearest(space.rows, between(random, 1, 3)));
+  return true;
+}
+
+bool add_rows(const Space& space, Random& random, Case& test_case) {
+  if (space.rows.back() <= space.usual_rows) return false;
+  const int ranks = nearest(space.world_sizes, between(random, 3, 4));
+  const int least = std::max(kManyRowsOnARank, (kManyRows + ranks - 1) / ranks);
+  reshape(test_case, 1, ranks, nearest(space.rows, between(random, least, least + 7)));
+  return true;
+}
+
+bool add_steps(const Space& space, Random& random, Case& test_case) {
+  if (space.max_steps <= space.usual_steps) return false;
+  reshape(test_case, space.max_steps, nearest(space.world_sizes, between(random, 2, 3)),
+          nearest(space.rows, between(random, 2, 4)));
+  return true;
+}
+
+}  // namespace
+
+void go_beyond_usual_if_due(const Space& space, int index, Random random, Case& test_case) {
+  const int period = index < kFirstCases ? kFirstPeriod : kLaterPeriod;
+  if (index % period != period - 1) return;
+  const int turn = index / period;
+  constexpr std::array kGrowths{add_ranks, add_rows, add_steps};
+  if (!kGrowths.at(turn % kDirections)(space, random, test_case)) return;
+  set_dtype(test_case, space.dtypes[turn / kDirections % space.dtypes.size()]);
+  // One large thing at a time, on values that leave rounding the least room.
+  constexpr std::int64_t kLargestDim = 8;
+  for (auto& [name, size] : test_case.dims) {
+    if (size <= kLargestDim || space.dims_chosen.contains(name)) continue;
+    size = std::get<std::int64_t>(nearest(space.dims.at(name), kLargestDim));
+  }
+  set_gaussian_values(test_case);
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,123 @@
+"""Gradient that stops, or is altered, on purpose or not."""
+
+SMALL = ("--world-sizes", "1-3", "--dtypes", "fp64,fp32", "--dims", "d=3")
+HELPERS = """
+W = dist.get_world_size
+def plain_gather(x):
+    parts = [torch.empty_like(x, memory_format=torch.contiguous_format) for _ in range(W())]
+    dist.all_gather(parts, x.detach().contiguous())
+    return torch.cat(parts)
+def rule(forward, factor):
+    class Rule(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return forward(x)
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * factor
+    return Rule.apply
+def declare(stops=(), **subjects):
+    for name, function in subjects.items():
+        subject(inputs=X, name=name, stops=stops)(function)
+"""
+
+
+def test_a_written_out_stop_passes_and_is_listed(program):
+    outcome = program.check(
+        HELPERS
+        + """
+def under_no_grad(x):
+    with torch.no_grad():
+        target = x.softmax(1)
+    return spread(x * target)
+def also_sent_to_a_queue(x):
+    keys = x.detach()
+    plain_gather(keys)
+    return spread(x * keys)
+def exact_by_a_trick(x):
+    dist.all_reduce(total := x.detach().mean())
+    return (total / W() + x.mean() - x.mean().detach()).exp() + (x * x.detach()).mean()
+declare(
+    detach=lambda x: spread(x * x.detach()),
+    data=lambda x: spread(x * x.data),
+    item=lambda x: spread(x) / (1 + spread(x).item() ** 2),
+    numpy=lambda x: spread(x * torch.from_numpy(x.detach().numpy() ** 2)),
+    straight_through=lambda x: spread(x + (x.round() - x).detach()),
+    rounding_class=lambda x: spread(rule(torch.round, 1)(x * 3.3)),
+    under_no_grad=under_no_grad, exact_by_a_trick=exact_by_a_trick,
+    also_sent_to_a_queue=also_sent_to_a_queue,
+)
+""",
+        *SMALL,
+        cases=8,
+    )
+    assert list(outcome.faults().values()) == ["pass"] * 9
+    for each in outcome.report["subjects"]:
+        assert any("gradient stops at subjects.py:" in note for note in each["notes"]), each["name"]
+
+
+def test_a_stop_that_feeds_a_collective_is_a_cut_until_it_is_declared(program):
+    outcome = program.check(
+        HELPERS
+        + """
+def keys(x):
+    return (x @ plain_gather(x).T).logsumexp(1).mean() + (x * x.detach()).mean()
+def by_item(x):
+    dist.all_reduce(mean := torch.tensor(x.mean().item(), dtype=x.dtype))
+    return (x - mean / W()).exp().mean()
+declare(keys=keys, by_item=by_item)
+declare(["plain_gather"], declared=keys, second_fault=lambda x: keys(x) + by_item(x))
+""",
+        *SMALL,
+        cases=8,
+    )
+    assert [each["verdict"] for each in outcome.report["subjects"]] == [
+        "fail",
+        "fail",
+        "pass",
+        "fail",
+    ]
+    assert outcome.faults()["keys"] == "descent cut"
+    assert 'stops=["plain_gather"]' in outcome.finding("keys")["message"]
+    assert "plain_gather" not in outcome.finding("second_fault")["message"].replace("all_", "")
+    assert "skip=" not in outcome.text
+
+
+def test_the_code_round_a_declared_class_is_still_judged(program):
+    outcome = program.check(
+        HELPERS
+        + """
+class Reverse(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.view_as(x)
+    @staticmethod
+    def backward(ctx, grad):
+        return -grad
+declare(undeclared=lambda x: spread(Reverse.apply(x)))
+declare(
+    [Reverse],
+    declared=lambda x: spread(Reverse.apply(x.tanh())),
+    wrong_before=lambda x: spread(Reverse.apply(rule(torch.exp, 1)(x))),
+)
+""",
+        *SMALL,
+        cases=8,
+    )
+    assert [each["verdict"] for each in outcome.report["subjects"]] == ["fail", "pass", "fail"]
+
+
+def test_a_slope_that_cannot_be_measured_leaves_the_subject_inconclusive(program):
+    outcome = program.check(
+        """
+        @subject(inputs=X, dtypes=["float64"])
+        def insists(x):
+            assert x.half().dtype == torch.float16
+            return spread(x)
+        """,
+        cases=8,
+    )
+    assert (outcome.status, outcome.faults()) == (5, {"insists": "inconclusive"})
+    assert "descent could not be judged" in outcome["insists"]["reason"]
+    kept = (program.folder / "report.json").rename(program.folder / "kept.json")
+    assert program("report", kept).faults() == {"insists": "inconclusive"}
