@@ -95,7 +95,11 @@ class RankContext {
   void begin_batch(int messages = INT_MAX);
   void end_batch() { left_in_batch_ = 0; }
   // The batch of the call that is being made, or 0.
-  int take_batch() { return left_in_batch_ > 0 && left_in_batch_-- > 0 ? batches_ : 0; }
+  int take_batch() {
+    if (left_in_batch_ == 0) return 0;
+    --left_in_batch_;
+    return batches_;
+  }
 
   [[nodiscard]] Identity identity() const {
     return instrument != nullptr && !in_training_loop ? instrument->identity() : Identity::actual;

@@ -51,10 +51,9 @@ Judged behind_intended_changes(Judged judged, const Question& question) {
   const Trial& trial = *judged.trial;
   const bool declares = !trial.plan.subject.declaration.stops.empty();
   const std::string property = judged.outcome.failure ? judged.outcome.failure->property : "";
-  if (!(property == "descent" && (declares || trial.plan.runtime() != nullptr)) &&
-      !(property == "gradient" && declares)) {
-    return judged;
-  }
+  const bool may_be_intended = property == "descent" ? declares || trial.plan.runtime() != nullptr
+                                                     : declares && property == "gradient";
+  if (!may_be_intended) return judged;
   TrialPtr written_out = variant_of(trial, [](Plan& plan) {
     drop_reference(plan);
     plan.handling.has_surrogates = true;
@@ -139,8 +138,8 @@ void judge_own_state(Judged& judged, const Question& question) {
     Judged alone = judge_against(Plan::Reference::itself);
     // Its loss is the reference's, so it is meant to differ on one rank.
     const std::optional<Failure>& failure = alone.outcome.failure;
-    if (!alone.outcome.discarded_because &&
-        !(failure && failure->property == "value" && failure->step == 0)) {
+    const bool differs_by_design = failure && failure->property == "value" && failure->step == 0;
+    if (!alone.outcome.discarded_because && !differs_by_design) {
       if (alone.trial->uncompared.empty()) note("is held to the subject on one rank");
       judged.add(std::move(alone));
       return;

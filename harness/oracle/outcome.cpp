@@ -9,6 +9,16 @@
 namespace rankcheck {
 namespace {
 
+void count(const Property& property, const Judgement& judgement, const Plan& plan,
+           Outcome& outcome) {
+  // Without a reference, a comparison shows only that the dtype makes no difference.
+  const bool is_vacuous = property.needs_reference && !plan.has_reference();
+  if (judgement.applies && (!is_vacuous || judgement.failure)) {
+    outcome.judged.push_back(property.name);
+  }
+  if (judgement.obstacle) outcome.unjudged[property.name] = *judgement.obstacle;
+}
+
 void judge_properties(Trial& trial, const Question& question, Outcome& outcome) {
   for (const Property& property : registered_properties()) {
     if (!is_about_the_run(property.name)) {
@@ -17,12 +27,7 @@ void judge_properties(Trial& trial, const Question& question, Outcome& outcome) 
     }
     if (outcome.failure && outcome.failure->step == 0) return;
     Judgement judgement = property.judge(trial, question.thorough);
-    // Without a reference, a comparison shows only that the dtype makes no difference.
-    const bool is_vacuous = property.needs_reference && !trial.plan.has_reference();
-    if (judgement.applies && (!is_vacuous || judgement.failure)) {
-      outcome.judged.push_back(property.name);
-    }
-    if (judgement.obstacle) outcome.unjudged[property.name] = *judgement.obstacle;
+    count(property, judgement, trial.plan, outcome);
     // A wrong loss leads the parameters elsewhere, so later steps then say nothing.
     if (judgement.failure && judgement.failure->step > 0 && trial.plan.has_known_wrong_value) {
       continue;

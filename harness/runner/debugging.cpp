@@ -22,7 +22,7 @@ DebugRequest stop_for(const std::optional<Failure>& failure, std::optional<int> 
                         .at_start = call.origin.place.file.empty(),
                         .at_place = call.origin.place};
   };
-  const DebugRequest at_start{.rank = rank.value_or(0), .at_start = true};
+  DebugRequest at_start{.rank = rank.value_or(0), .at_start = true};
   if (!failure) return at_start;
   if (const auto* raised = failure->as<Raised>()) {
     if (rank.value_or(raised->rank) != raised->rank) return at_start;

@@ -45,6 +45,34 @@ class Supply {
   Heartbeat::Clock::time_point started_ = Heartbeat::Clock::now();
 };
 
+// The jobs that have yet to be sent.
+class Backlog {
+ public:
+  explicit Backlog(const std::function<std::optional<Job>()>& next) : next_(next) {}
+
+  std::optional<Job> take() {
+    std::optional<Job> job;
+    if (!again_.empty()) {
+      job = std::move(again_.front());
+      again_.pop_front();
+    } else if (has_more_) {
+      job = next_();
+      has_more_ = job.has_value();
+    }
+    return job;
+  }
+
+  template <typename Task>
+  void put_back(std::deque<Task> tasks) {
+    for (; !tasks.empty(); tasks.pop_back()) again_.push_front(std::move(tasks.back().job));
+  }
+
+ private:
+  const std::function<std::optional<Job>()>& next_;
+  std::deque<Job> again_;
+  bool has_more_ = true;
+};
+
 bool is_readable(int socket) {
   pollfd watched{.fd = socket, .events = POLLIN};
   return poll(&watched, 1, 0) > 0;
@@ -173,35 +201,29 @@ void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
   // Bounds the replies that pile up behind one slow job.
   constexpr std::size_t kLookAhead = 256;
   const bool is_simulated = plan_.real_world == nullptr;
+  const TimeLimit limit = timeout ? TimeLimit{.seconds = *timeout} : time_limit_of(settings_);
   std::deque<Task> tasks;
   std::vector<Lane> lanes(is_simulated ? settings_.jobs : 1);
   const auto load = [](const Lane& lane) { return lane.tasks.size(); };
   Supply supply(lanes.size());
-  bool more = true;
-  std::deque<Job> again;
+  Backlog backlog(next);
   while (true) {
     const std::size_t depth = sends_ahead && is_simulated ? supply.depth() : 1;
-    while ((more || !again.empty()) && tasks.size() < kLookAhead + (depth * lanes.size())) {
+    while (tasks.size() < kLookAhead + (depth * lanes.size())) {
       Lane& lane = *std::ranges::min_element(lanes, {}, load);
-      if (load(lane) >= depth) break;
-      if (!again.empty()) {
-        assign(tasks.emplace_back(Task{.job = std::move(again.front())}), lane);
-        again.pop_front();
-        continue;
-      }
-      std::optional<Job> job = next();
-      more = job.has_value();
-      if (job) assign(tasks.emplace_back(Task{.job = std::move(*job)}), lane);
+      std::optional<Job> job = load(lane) < depth ? backlog.take() : std::nullopt;
+      if (!job) break;
+      assign(tasks.emplace_back(Task{.job = std::move(*job)}), lane);
     }
     if (tasks.empty()) return;
     supply.sleep_while_they_last(load(*std::ranges::min_element(lanes, {}, load)));
-    await_any(lanes, timeout ? TimeLimit{.seconds = *timeout} : time_limit_of(settings_));
+    await_any(lanes, limit);
     for (; !tasks.empty() && tasks.front().reply; tasks.pop_front()) {
       learn(*plan_.habits, tasks.front().reply->remarks);
       if (!suffices(tasks.front().given, plan_.habits->needs)) {
         // The jobs behind it were given no more.
         lanes = std::vector<Lane>(lanes.size());
-        for (; !tasks.empty(); tasks.pop_back()) again.push_front(std::move(tasks.back().job));
+        backlog.put_back(std::exchange(tasks, {}));
         break;
       }
       supply.count_reply();

@@ -161,6 +161,23 @@ void StopTap::on_view(TappedOp& op, bool can_stop) {
   if (is_read_outside) leave_torch(sources_of(op.results()));
 }
 
+// What has left PyTorch comes back in a pickle, or as the same number.
+void StopTap::add_what_has_come_back(const at::Tensor& sent, Contents& sources) {
+  constexpr double kFloat32Rounding = 0x1p-23;
+  for (Stop& stop : stops_) {
+    if (!stop.leaves_torch || sent.scalar_type() != at::kByte) continue;
+    stop.feeds_collective = true;
+    sources.stops.insert(stop.number);
+  }
+  if (numbers_outside_.empty() || !sent.is_floating_point()) return;
+  for (const double element : to_array(sent).data) {
+    for (const auto& [number, stops] : numbers_outside_) {
+      if (std::abs(element - number) > kFloat32Rounding * std::abs(number)) continue;
+      sources.stops.insert(stops.begin(), stops.end());
+    }
+  }
+}
+
 void StopTap::on_collective(TappedOp& op, bool can_stop) {
   const std::vector<c10::Argument>& parameters = op.handle().schema().arguments();
   std::vector<c10::IValue> sent;
@@ -173,27 +190,11 @@ void StopTap::on_collective(TappedOp& op, bool can_stop) {
     sent.push_back(op.arguments()[i]);
   }
   Contents sources = sources_of(sent);
-  // What has left PyTorch comes back in a pickle, or as the same number.
-  for_each_tensor(sent, [&](const at::Tensor& tensor) {
-    constexpr double kFloat32Rounding = 0x1p-23;
-    for (Stop& stop : stops_) {
-      if (!stop.leaves_torch || tensor.scalar_type() != at::kByte) continue;
-      stop.feeds_collective = true;
-      sources.stops.insert(stop.number);
-    }
-    if (numbers_outside_.empty() || !tensor.is_floating_point()) return;
-    for (const double element : to_array(tensor).data) {
-      for (const auto& [number, stops] : numbers_outside_) {
-        if (std::abs(element - number) > kFloat32Rounding * std::abs(number)) continue;
-        sources.stops.insert(stops.begin(), stops.end());
-      }
-    }
-  });
+  for_each_tensor(sent, [&](const at::Tensor& tensor) { add_what_has_come_back(tensor, sources); });
   std::string function;
   const bool is_declared = !sources.stops.empty() && is_inside_declared(op, function);
   for (const int number : sources.stops) {
     Stop& stop = stops_[number];
-
     stop.is_declared |= is_declared;
     if (stop.function.empty()) stop.function = function;
   }

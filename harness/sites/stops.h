@@ -49,6 +49,7 @@ class StopTap final : public Tap {
   void stop_reads(c10::IValue& argument, const TappedOp& op, bool carries_gradient);
   Contents sources_of(std::span<const c10::IValue> values);
   void leave_torch(const Contents& sources);
+  void add_what_has_come_back(const at::Tensor& sent, Contents& sources);
   void use_remotely(const Contents& sources);
 
   const std::vector<std::string>& declared_;

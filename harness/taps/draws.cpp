@@ -119,7 +119,7 @@ std::optional<at::Tensor> DrawTap::result_of(TappedOp& op) {
         .to(given[given[0].isTensor() ? 0 : 1].toTensor().options());
   }
   if (!name.ends_with('_') || !given[0].isTensor()) return std::nullopt;
-  const at::Tensor target = given[0].toTensor();
+  at::Tensor target = given[0].toTensor();
   const auto numbers = [&] { return uniform(op, {target.sizes().vec()}); };
   if (name == "uniform_") {
     target.copy_(at::lerp(as_float64(given[1]), as_float64(given[2]), numbers()));

@@ -24,10 +24,11 @@ class PythonHost final : public RankHost {
   explicit PythonHost(const Rank& rank) : state_(keep(new_rank_state(rank))) {}
 
   ~PythonHost() override {
-    const py::gil_scoped_acquire gil;
+    const PyGILState_STATE gil = PyGILState_Ensure();
     PyObject* result = PyObject_CallMethod(state_->ptr(), "close", nullptr);
     if (result == nullptr) PyErr_WriteUnraisable(state_->ptr());
     Py_XDECREF(result);
+    PyGILState_Release(gil);
   }
 
   PythonHost(const PythonHost&) = delete;
