@@ -87,6 +87,11 @@ class SubjectCampaign {
       ledger_.result.warnings.insert(message);
     };
     triage_.recall(refuse);
+    // Their cases have been judged, however little time that leaves for others.
+    for (const Finding& known : ledger_.result.findings) {
+      ledger_.record(known.smallest, {.judged = {known.property}});
+      ++ledger_.result.replayed;
+    }
     saved_ = cases_for(plan_, context_.corpus, refuse);
   }
 
