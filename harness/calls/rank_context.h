@@ -40,7 +40,7 @@ class RankHost {
   // Whether the code has started threads, which may make calls of their own.
   virtual bool has_other_threads() = 0;
 
-  // Whether the code has drawn from its language's own generators. Ask it last: it may move them.
+  // Whether the code has drawn from its language's own generators.
   virtual bool has_drawn() = 0;
   // From now on, it notes whether the code computes outside PyTorch, where no tap sees a dtype.
   virtual void watch_for_numpy() = 0;

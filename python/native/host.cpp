@@ -40,7 +40,6 @@ class PythonHost final : public RankHost {
 
   void while_others_run(const std::function<void()>& wait) override {
     with_python([&] {
-      state_->attr("pause")();
       {
         const py::gil_scoped_release others_may_run;
         wait();

@@ -23,6 +23,7 @@ _OF_THE_JOB = {
 
 _Environ: Any = type(os.environ)
 _written: dict[bytes, int] = {}
+_last_written: object = None
 
 
 class Watched(_Environ):  # type: ignore[misc]
@@ -30,12 +31,16 @@ class Watched(_Environ):  # type: ignore[misc]
 
     reads_of_rank: ClassVar[int] = 0
     changes: ClassVar[int] = 0
+    # The running rank's. A write takes as long as an op, so between threads it waits for a read.
+    numbers: ClassVar[dict[bytes, int]] = {}
     # If set, it is told of each such read, and says whether a missing variable has its default.
     on_read: ClassVar[Callable[[], bool] | None] = None
 
     def __getitem__(self, name: str) -> Any:
         if name in RANK_VARIABLES:
             Watched.reads_of_rank += 1
+            if Watched.numbers is not _last_written:
+                write_numbers()
             if Watched.on_read is not None and Watched.on_read():
                 return os.fsdecode(os.environb.get(name.encode(), RANK_VARIABLES[name]))
         return super().__getitem__(name)
@@ -62,9 +67,10 @@ def join_job() -> None:
         os.environb.setdefault(name.encode(), value.encode())
 
 
-def set_numbers(numbers: dict[bytes, int]) -> None:
-    """Most are as they were, and a write takes as long as an op."""
-    for name, number in numbers.items():
+def write_numbers() -> None:
+    global _last_written
+    _last_written = Watched.numbers
+    for name, number in Watched.numbers.items():
         if _written.get(name) != number:
             _written[name] = number
             os.environb[name] = b"%d" % number

@@ -1,4 +1,4 @@
-"""One rank's share of Python's process-wide state: its variables, groups and random generators."""
+"""One rank's share of Python's process-wide state: its variables and its groups."""
 
 from __future__ import annotations
 
@@ -7,9 +7,16 @@ from types import TracebackType
 
 import torch
 
-from rankcheck import _debugger, _environment, _native, _stand_in, _torch_hooks, _torch_surrogates
+from rankcheck import (
+    _debugger,
+    _environment,
+    _native,
+    _random_state,
+    _stand_in,
+    _torch_hooks,
+    _torch_surrogates,
+)
 from rankcheck._numpy_watch import NumpyWatch
-from rankcheck._random_state import NumpyRandomState, PythonRandomState
 
 
 class RankState:
@@ -28,12 +35,17 @@ class RankState:
             # Until then `checkpoint` saves no GPU's random state, and seeds wait in a queue.
             torch.cuda.init()
             _torch_hooks.send_objects_from_gpu()
-        self._numbers = {b"RANK": rank, b"LOCAL_RANK": node[0], b"GROUP_RANK": rank // node[1]}
+        self._numbers = {
+            b"RANK": rank,
+            b"LOCAL_RANK": node[0],
+            b"GROUP_RANK": rank // node[1],
+            b"WORLD_SIZE": world_size,
+            b"LOCAL_WORLD_SIZE": node[1],
+        }
         self._groups = _torch_hooks.RankGroups(world_size, has_own_process=has_own_process)
-        self._python = PythonRandomState()
-        self._numpy = NumpyRandomState(rank)
-        _environment.set_numbers({b"WORLD_SIZE": world_size, b"LOCAL_WORLD_SIZE": node[1]})
+        self._has_own_process = has_own_process
         self.resume()
+        _environment.write_numbers()
         self.numpy_watch = NumpyWatch()
         self.surrogates: set[str] = set()
         self._on_gpu = on_gpu
@@ -54,21 +66,14 @@ class RankState:
             _native.note(note)
 
     def seed(self, value: int) -> None:
-        self._python.seed(value)
-        self._numpy.seed(value)
-
-    def pause(self) -> None:
-        self._python.save()
-        self._numpy.save()
+        if self._has_own_process:
+            _random_state.seed(value)
 
     def resume(self) -> None:
-        _environment.set_numbers(self._numbers)
+        _environment.Watched.numbers = self._numbers
         self._groups.become_current()
-        self._python.restore()
-        self._numpy.restore()
 
-    def has_drawn(self) -> bool:
-        return self._python.has_drawn() or self._numpy.has_drawn()
+    has_drawn = staticmethod(_random_state.has_drawn_since_seed)
 
     def use_surrogates(self, declared: list[str]) -> None:
         _torch_surrogates.start(declared, self.surrogates)

@@ -13,6 +13,7 @@ import torch
 from rankcheck import (
     _debugger,
     _loader,
+    _random_state,
     _rank_import,
     _script,
     _stand_in,
@@ -39,6 +40,7 @@ class Runtime:
         self._watch: StateWatch | None = None
         self._modules: set[str] = set()
         self._has_new_code = False
+        self._random_position: object = None
 
     def watch_state(self) -> bool:
         declared = self._declared
@@ -51,6 +53,7 @@ class Runtime:
             self._watch.add_reading(torch.get_default_dtype)
             self._watch.add_reading(_torch_hooks.compiled_frames)
             self._watch.add_reading(lambda: Watched.changes)
+        self._random_position = _random_state.position()
         self._modules = set(sys.modules)
         return not self.has_kept_state()
 
@@ -63,6 +66,8 @@ class Runtime:
 
     def has_kept_state(self) -> bool:
         if self._watch is None or self._has_new_code or self._watch.has_changed():
+            return True
+        if _random_state.are_shared_and_moved(self._random_position):
             return True
         # What a module that came later holds was never noted. PyTorch's own imports are unreached.
         if late := [sys.modules[name] for name in self._new_modules() if not is_foundation(name)]:

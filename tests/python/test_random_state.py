@@ -38,4 +38,5 @@ numpy.random.set_bit_generator(numpy.random.PCG64(1))
 
 @pytest.mark.parametrize("setup", ["", OTHER_GENERATOR], ids=["twister", "other"])
 def test_a_rank_draws_the_same_whatever_the_others_draw(program, setup):
-    assert program.check(SUBJECT + setup).faults() == {"undisturbed": "pass"}
+    outcome = program.check(SUBJECT + setup, "--world-sizes", "1-4", cases=12)
+    assert outcome.faults() == {"undisturbed": "pass"}
