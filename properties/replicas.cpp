@@ -25,7 +25,12 @@ class Replicas {
         return false;
       }
     }
-    return (start != nullptr && start->shape == on(0)->shape) || !is_cache_of_each_rank();
+    if ((start != nullptr && start->shape == on(0)->shape) || !is_cache_of_each_rank()) return true;
+    if (!trial_.uncompared.contains(key_.name) && plan.has_reference()) return false;
+    trial_.notes.insert(fmt::format(
+        "{} is made late and looks like a cache of each rank's own, so its copies may differ",
+        key_.name));
+    return false;
   }
 
   [[nodiscard]] std::optional<Drift> find_drift() const {

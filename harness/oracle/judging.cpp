@@ -8,11 +8,10 @@
 #include "harness/case/precision.h"
 #include "harness/oracle/randomness.h"
 #include "harness/oracle/shadowing.h"
+#include "harness/report/words/failures.h"
 
 namespace rankcheck {
 namespace {
-
-using TrialPtr = std::shared_ptr<Trial>;
 
 Judged evaluated(TrialPtr trial, const Question& question) {
   Outcome outcome = evaluate(*trial, question);
@@ -22,10 +21,6 @@ Judged evaluated(TrialPtr trial, const Question& question) {
 Question without(Question question, std::initializer_list<const char*> properties) {
   for (const char* name : properties) question.properties.erase(name);
   return question;
-}
-
-void drop_reference(Plan& plan) {
-  plan.set_reference(Plan::Reference::none);
 }
 
 // Such a parameter takes no step in the subject, so the reference's must not either.
@@ -103,8 +98,19 @@ void judge_shadow(Judged& judged, const Question& question) {
   Question asked = without(question, {"determinism", "replicas"});
   if (!for_logic) asked.properties.erase("descent");
   Judged shadow = judge_trial(shadow_of(trial), asked);
-  // That may be no more than code which cannot be shadowed, such as a check of a dtype in C++.
-  if (!shadow.holds() && !shadow.fails_in_numbers()) return;
+  if (!shadow.holds() && !shadow.fails_in_numbers()) {
+    // That may be no more than code which cannot be shadowed, such as a check of a dtype in C++.
+    const std::string obstacle = fmt::format(
+        "with a float64 twin beside each tensor, which 16-bit rounding calls for, it {}",
+        shadow.outcome.failure ? what_reference_does(*shadow.outcome.failure)
+                               : *shadow.outcome.discarded_because);
+    if (asked.properties.contains("descent")) judged.outcome.unjudged["descent"] = obstacle;
+    // What made the shadow worth running has not been ruled out.
+    judged.outcome.inconclusive |= !judged.outcome.failure && may_hide_other_path(trial, false);
+    judged.outcome.notes.insert("some 16-bit cases had their own wide tolerance alone: " +
+                                obstacle);
+    return;
+  }
   // Its experiments see a fault more sharply.
   if (shadow.outcome.failure) judged.outcome.failure.reset();
   judged.outcome.inconclusive &= shadow.outcome.inconclusive;
@@ -169,6 +175,10 @@ void Judged::add(Judged more) {
   outcome.wrong_tensors = std::move(more.outcome.wrong_tensors);
   outcome.inconclusive = false;
   trial = std::move(more.trial);
+}
+
+void drop_reference(Plan& plan) {
+  plan.set_reference(Plan::Reference::none);
 }
 
 std::shared_ptr<Trial> variant_of(const Trial& trial, const std::function<void(Plan&)>& change) {

@@ -6,6 +6,8 @@
 
 namespace rankcheck {
 
+using TrialPtr = std::shared_ptr<Trial>;
+
 struct Judged {
   Outcome outcome;
   // The trial that shows the failure, if there is one. It may be the one that was given.
@@ -26,6 +28,9 @@ Judged judge_case(Trial& trial, const Question& question);
 
 // The same, for a trial whose draws have been dealt with.
 Judged judge_repeatable(std::shared_ptr<Trial> trial, const Question& question);
+
+// For variant_of: the subject on the same ranks takes the reference's place.
+void drop_reference(Plan& plan);
 
 // The same case and options under a changed plan.
 std::shared_ptr<Trial> variant_of(const Trial& trial, const std::function<void(Plan&)>& change);

@@ -259,6 +259,11 @@ const Quantity* Quantities::counterpart_of(const Quantity& other) const {
   return found;
 }
 
+double Quantities::distance_to(const Quantity& other) const {
+  const Quantity* own = counterpart_of(other);
+  return own == nullptr ? HUGE_VAL : max_difference(own->value.data, other.value.data);
+}
+
 Quantities reduce_reference(const Plan& plan, const Case& test_case, const Batch& batch,
                             const Run& run) {
   return Reducer(plan, test_case, batch, run, nullptr).reduce();

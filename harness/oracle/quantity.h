@@ -30,6 +30,8 @@ struct Quantities {
   [[nodiscard]] const Quantity* find(const QuantityKey& key) const;
   // The one with the same key; of the same rank, if several ranks have one.
   [[nodiscard]] const Quantity* counterpart_of(const Quantity& other) const;
+  // The largest difference from that. Infinite if there is none.
+  [[nodiscard]] double distance_to(const Quantity& other) const;
 };
 
 Quantities reduce_reference(const Plan& plan, const Case& test_case, const Batch& batch,

@@ -6,11 +6,10 @@
 #include <cmath>
 
 #include "harness/oracle/exhibit.h"
+#include "harness/report/words/failures.h"
 
 namespace rankcheck {
 namespace {
-
-using TrialPtr = std::shared_ptr<Trial>;
 
 TrialPtr drawing(const Trial& trial, Drawing how) {
   return variant_of(trial, [&](Plan& plan) { plan.handling.drawing = how; });
@@ -68,6 +67,7 @@ class Sample {
     squares_ += (value - before) * (value - mean_);
   }
   [[nodiscard]] double mean() const { return mean_; }
+  [[nodiscard]] double count() const { return count_; }
   [[nodiscard]] double error_of_mean() const { return std::sqrt(squares_ / count_ / (count_ - 1)); }
 
  private:
@@ -79,13 +79,14 @@ class Sample {
 constexpr int kMostDraws = 48;
 
 // Whether the wrong tensor is wrong in the mean over draws too, along the way that it was wrong.
-bool differs_in_the_mean(const Judged& constant) {
+// Empty if that cannot be measured.
+std::optional<bool> differs_in_the_mean(const Judged& constant) {
   // Eight standard errors are far beyond chance, even for a skewed tensor and a million cases.
   constexpr int kDrawsBetweenLooks = 16;
   constexpr double kStandardErrors = 8;
   Trial& trial = *constant.trial;
   const Comparison* mismatch = mismatch_behind(constant.outcome.failure.value(), trial);
-  if (mismatch == nullptr || !std::isfinite(mismatch->error)) return false;
+  if (mismatch == nullptr || !std::isfinite(mismatch->error)) return std::nullopt;
   Array direction = mismatch->got->value;
   add_scaled(direction, mismatch->expected->value, -1);
   double rounding = 0;
@@ -96,7 +97,7 @@ bool differs_in_the_mean(const Judged& constant) {
     plan.handling.drawing = Drawing::undropped;
     plan.real_world = nullptr;
   });
-  if (free->reference().undefined_because()) return false;
+  if (free->reference().undefined_because()) return std::nullopt;
   const auto add_to = [&](Sample& sample, const Quantities& all, const Quantity& like) {
     const Quantity* found = all.counterpart_of(like);
     if (found != nullptr && same_shape(found->value, direction) && all_finite(found->value)) {
@@ -117,6 +118,7 @@ bool differs_in_the_mean(const Judged& constant) {
       return true;
     }
   }
+  if (2 * std::min(got.count(), expected.count()) < kMostDraws) return std::nullopt;
   return false;
 }
 
@@ -138,13 +140,25 @@ std::optional<Judged> compare_with_constant_draws(const Trial& as_written, const
   // Right values show that both sides have drawn alike.
   if (!failure || (failure->property != "value" && failure->property != "state")) return constant;
   if (!question.thorough) return std::nullopt;
-  if (differs_in_the_mean(constant)) return constant;
+  const std::optional<bool> differs = differs_in_the_mean(constant);
+  if (!differs) {
+    remarks.unjudged[failure->property] =
+        "it differs from the reference with constant draws, and has no finite mean over others";
+    return std::nullopt;
+  }
+  if (*differs) return constant;
   remarks.judged.push_back(failure->property);
   remarks.notes.insert(fmt::format(
       "what it samples depends on the sharding, so it was compared in the mean over {} draws, "
       "which shows only large faults",
       kMostDraws));
   return std::nullopt;
+}
+
+// Completes "it ...".
+std::optional<std::string> obstacle_in(const Outcome& outcome) {
+  if (!outcome.failure || !outcome.failure->is_exception()) return outcome.discarded_because;
+  return what_reference_does(*outcome.failure);
 }
 
 std::optional<Judged> compare_with_reference(const Trial& as_written, const Question& question,
@@ -201,15 +215,25 @@ Judged judge_with_draws(const std::shared_ptr<Trial>& as_written, const Question
         "it draws random numbers. It was compared with dropout off and any other draws shared, and "
         "its slopes and replicas were judged with each rank's own draws");
   }
+  if (compared && compared->outcome.discarded_because && !discarded) {
+    judged.outcome.unjudged["value"] = "with draws that it shares with the ranks, the reference " +
+                                       *compared->outcome.discarded_because;
+  }
   if (compared) take(*compared);
   if (!judged.outcome.failure && (question.thorough || !compared)) {
     Judged own = judge_repeatable(variant_of(*as_written,
                                              [](Plan& plan) {
-                                               plan.set_reference(Plan::Reference::none);
+                                               drop_reference(plan);
                                                plan.handling.drawing = Drawing::own;
                                              }),
                                   question);
     // Whether a single device would raise on these draws too is not known.
+    if (const auto obstacle = obstacle_in(own.outcome); obstacle && !discarded) {
+      for (const char* property : {"descent", "replicas"}) {
+        if (!question.properties.contains(property)) continue;
+        judged.outcome.unjudged[property] = "with each rank's own draws, it " + *obstacle;
+      }
+    }
     if (!own.outcome.failure || !own.outcome.failure->is_exception()) {
       require_repeatable(own, question);
       take(std::move(own));

@@ -18,11 +18,6 @@ double leeway_in(Dtype dtype) {
 // The varied run moves a constant by half of what rounding may, and several may cancel.
 constexpr double kConstantsMargin = 4;
 
-double distance_from(const Quantity& got, const Quantities& others) {
-  const Quantity* other = others.counterpart_of(got);
-  return other == nullptr ? HUGE_VAL : max_difference(got.value.data, other->value.data);
-}
-
 Quantities quantities_of_subject(Trial& trial, const Plan& plan, bool varies_constants) {
   RunOptions options = trial.subject_options;
   options.varies_constants = varies_constants;
@@ -74,7 +69,7 @@ void allow_for_other_constants(Trial& shadowed, Tolerance& tolerance) {
   if (!allow([&](const Comparison& each) { return leeway * each.expected->size; })) return;
   const Quantities varied = quantities_of_subject(shadowed, shadowed.plan, true);
   if (!allow([&](const Comparison& each) {
-        return kConstantsMargin * distance_from(*each.got, varied);
+        return kConstantsMargin * varied.distance_to(*each.got);
       })) {
     return;
   }
@@ -83,7 +78,7 @@ void allow_for_other_constants(Trial& shadowed, Tolerance& tolerance) {
   as_written.handling.is_shadowed = false;
   const Quantities real = quantities_of_subject(shadowed, as_written, false);
   allow([&](const Comparison& each) {
-    const double rounding = distance_from(*each.got, real);
+    const double rounding = real.distance_to(*each.got);
     return std::isfinite(rounding) ? rounding : 0;
   });
 }

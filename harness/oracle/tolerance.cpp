@@ -30,11 +30,6 @@ double amplitude_of(int run, Dtype dtype) {
   return (dtype == Dtype::float64 ? kFloat64 : kUsual).at(run % kUsual.size());
 }
 
-double distance(const Quantity& expected, const Quantities& others) {
-  const Quantity* other = others.counterpart_of(expected);
-  return other == nullptr ? kInfinity : max_difference(expected.value.data, other->value.data);
-}
-
 }  // namespace
 
 // Noise is drawn at random, while real rounding errors can all fall one way, as in a sum of equal
@@ -93,7 +88,7 @@ bool Tolerance::refine() {
   // Smooth code moves by a few roundoffs. Halfway from there to 1, on a log scale, it has jumped.
   const double jump = std::sqrt(precision_of(dtype_).roundoff);
   for (const Quantity& expected : reference_->quantities().all) {
-    const double deviation = distance(expected, noisy);
+    const double deviation = noisy.distance_to(expected);
     // A jump, as at a kink, is no smaller under weaker noise.
     const bool jumped = noise.amplitude > 1 && deviation > jump * expected.size;
     double& largest = deviations_[index_of(expected)];
@@ -107,10 +102,10 @@ void Tolerance::admit(const Quantities& in_case_dtype, int world_size) {
   const double overflows = precision_of(dtype_).largest / (4 * world_size);
   const bool all_are_finite = std::ranges::all_of(
       reference_->quantities().all,
-      [&](const Quantity& expected) { return std::isfinite(distance(expected, in_case_dtype)); });
+      [&](const Quantity& expected) { return std::isfinite(in_case_dtype.distance_to(expected)); });
   for (const Quantity& expected : reference_->quantities().all) {
     allow(expected, all_are_finite && expected.size < overflows
-                        ? kOwnErrorMargin * distance(expected, in_case_dtype)
+                        ? kOwnErrorMargin * in_case_dtype.distance_to(expected)
                         : kInfinity);
   }
 }
