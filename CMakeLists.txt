@@ -26,14 +26,15 @@ include(cmake/parts.cmake)
 rankcheck_part(basics PLAIN harness/base/*.cpp harness/case/*.cpp harness/plan/*.cpp
   harness/store/*.cpp harness/contract/*.cpp harness/record/*.cpp harness/report/words/*.cpp)
 rankcheck_part(engine PLAIN harness/oracle/*.cpp harness/search/*.cpp harness/runner/*.cpp
-  harness/mutation/*.cpp fuzz/*.cpp)
+  harness/places/*.cpp harness/mutation/*.cpp fuzz/*.cpp)
 rankcheck_part(reports PLAIN harness/report/*.cpp)
 target_link_libraries(reports PRIVATE pantor::inja pugixml::pugixml)
 rankcheck_embed(reports harness/report/report.html)
 rankcheck_part(properties PLAIN properties/*.cpp properties/causes/*.cpp)
 rankcheck_part(simulator TENSORS harness/tensors/*.cpp harness/calls/*.cpp harness/simulator/*.cpp)
 rankcheck_part(world TENSORS harness/taps/*.cpp harness/rank/*.cpp harness/world/*.cpp
-  harness/sites/*.cpp harness/cluster/*.cpp harness/mutation/inject/*.cpp fuzz/trace/*.cpp)
+  harness/sites/*.cpp harness/cluster/*.cpp harness/mutation/inject/*.cpp
+  harness/places/probes/*.cpp fuzz/trace/*.cpp)
 rankcheck_part(families TENSORS reference/*.cpp distributed/*.cpp distributed/faulty/*.cpp)
 target_compile_options(families PRIVATE -fsanitize-coverage=trace-pc)
 rankcheck_part(commands PLAIN cli/*.cpp)

@@ -44,6 +44,7 @@ struct Invocation {
   bool unguided = false;
   std::string reason;
   std::optional<bool> fixed_test;
+  bool locates = false;
   bool jobs_are_given = false;
   bool quiet = false;                     // Nothing is printed.
   std::shared_ptr<LaunchedShards> peers;  // Set where a launcher's processes share the work.

@@ -65,6 +65,21 @@ Domain domain_of(const std::vector<Span>& spans) {
   return one_of({sizes.begin(), sizes.end()});
 }
 
+std::map<std::string, Domain> parse_sizes(const std::string& text, std::string_view what,
+                                          std::int64_t most) {
+  std::map<std::string, std::vector<Span>> spans;
+  std::string name;
+  for (const std::string& item : items_of(text)) {
+    const std::size_t equals = item.find('=');
+    if (equals != std::string::npos) name = item.substr(0, equals);
+    if (name.empty()) throw UsageError(fmt::format("'{}' names no {}", item, what));
+    spans[name].push_back(parse_span(item.substr(equals + 1), 1, most));
+  }
+  std::map<std::string, Domain> sizes;
+  for (const auto& [each, its_spans] : spans) sizes[each] = domain_of(its_spans);
+  return sizes;
+}
+
 }  // namespace
 
 std::vector<int> parse_numbers(const std::string& text, int least, int most) {
@@ -100,19 +115,11 @@ Seconds parse_duration(const std::string& text) {
 }
 
 std::map<std::string, Domain> parse_dims(const std::string& text) {
-  std::map<std::string, std::vector<Span>> spans;
-  std::string name;
-  for (const std::string& item : items_of(text)) {
-    const std::size_t equals = item.find('=');
-    if (equals != std::string::npos) name = item.substr(0, equals);
-    if (name.empty()) {
-      throw UsageError(fmt::format("'{}' names no dim; write one such as d=16 or d=1-64", item));
-    }
-    spans[name].push_back(parse_span(item.substr(equals + 1), 1, limits::kElements));
-  }
-  std::map<std::string, Domain> dims;
-  for (const auto& [dim, its_spans] : spans) dims[dim] = domain_of(its_spans);
-  return dims;
+  return parse_sizes(text, "dim; write one such as d=16 or d=1-64", limits::kElements);
+}
+
+std::map<std::string, Domain> parse_mesh(const std::string& text) {
+  return parse_sizes(text, "axis; write one such as tp=2 or dp=2,tp=1-4", limits::kWorldSize);
 }
 
 std::vector<Dtype> parse_dtypes(const std::string& text) {

@@ -16,6 +16,7 @@ std::vector<int> parse_numbers(const std::string& text, int least, int most);
 Seconds parse_duration(const std::string& text);
 // "d=16", "d=8,16,k=1-4"
 std::map<std::string, Domain> parse_dims(const std::string& text);
+std::map<std::string, Domain> parse_mesh(const std::string& text);
 std::vector<Dtype> parse_dtypes(const std::string& text);
 std::set<std::string> parse_properties(const std::string& text);
 

@@ -70,6 +70,8 @@ void add_range_flags(CLI::App& app, Ranges& ranges) {
                      [&](Text text) { ranges.rows = parse_numbers(text, 0, limits::kTotalRows); });
   add_flag_with_text(app, "--dims", "d=16", "Sizes of named dims",
                      [&](Text text) { ranges.dims = parse_dims(text); });
+  add_flag_with_text(app, "--mesh", "dp=2,tp=1-4", "Sizes of mesh axes",
+                     [&](Text text) { ranges.mesh = parse_mesh(text); });
   add_flag_with_text(app, "--dtypes", "float64,bf16", "Dtypes (default: all four)",
                      [&](Text text) { ranges.dtypes = parse_dtypes(text); });
   add_flag_with_text(app, "--autocast", "bf16", "Run float32 cases' forward pass under autocast",
@@ -119,6 +121,9 @@ void add_run_flags(CLI::App& app, Invocation& invocation) {
   add_flag_with_text(app, "--shard", "2/8", "Do this share of the work",
                      [&](Text text) { settings.shard = parse_shard(text); });
   app.add_flag("-x,--exit-first", settings.exit_first, "End at the first failure");
+  app.add_flag_function(
+      "--places,!--no-places", [&](std::int64_t count) { settings.finds_places = count > 0; },
+      "Look for the guilty line and a repair (default: yes)");
   app.add_flag("--audit", settings.audit, "Work out every case's whole tolerance (slow)");
   app.add_flag("-s,--show-output", settings.show_output, "Show what subjects print");
   add_report_flags(app, invocation);
@@ -185,6 +190,7 @@ void add_mutate_flags(CLI::App& app, Invocation& invocation) {
       "--fixed-test,!--no-fixed-test",
       [&](std::int64_t count) { invocation.fixed_test = count > 0; },
       "Also try mutants on one fixed case (default: with --json)");
+  app.add_flag("--locate", invocation.locates, "Measure how often a finding names a mutant's line");
   app.add_option("--only", invocation.only, "Only the mutants whose ids match")->type_name("GLOB");
   app.add_option("--corpus", invocation.corpus, "For the killing cases (default OUT/killers)")
       ->type_name("DIR");

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/targets.h"
+#include "harness/plan/defaults.h"
 #include "harness/plan/plan.h"
 #include "harness/report/json_report.h"
 #include "harness/report/table.h"
@@ -30,12 +31,14 @@ std::string describe_domains(const std::map<std::string, Domain>& domains) {
 std::string describe_families() {
   std::string text;
   for (const auto& [name, family] : registered_families()) {
-    const Signature& signature = family.signature;
+    const Signature signature = with_defaults(family.signature);
     const Space space = make_space(signature, {}, false, {});
     std::vector<std::string> exposed = signature.exposed_masks;
     std::ranges::copy(signature.exposed_statistics, std::back_inserter(exposed));
     std::string details = "dims: " + describe_domains(space.dims) + "\n";
     if (!space.options.empty()) details += wrapped("options: " + describe_domains(space.options));
+    if (!signature.mesh.empty())
+      details += fmt::format("mesh: {}\n", fmt::join(signature.mesh, ", "));
     if (!exposed.empty()) details += fmt::format("exposes: {}\n", fmt::join(exposed, ", "));
     text += fmt::format("{}({})\n{}", name, fmt::join(input_names(signature), ", "),
                         indented(details, 2));
@@ -65,13 +68,13 @@ Json to_listing(const Plan& plan) {
       {"inputs", input_names(plan.signature())},
       {"dims", domains(plan.declared.dims)},
       {"options", domains(plan.declared.options)},
-      {"claims", claims_of(plan.declared)}};
+      {"claims", claims_of(plan.declared)},
+      {"mesh", plan.signature().mesh}};
   if (const std::optional<PlantedFault>& fault = subject.planted) {
-    json["planted"] = {{"property", fault->property},
-                       {"cause", fault->cause},
-                       {"rows", fault->smallest_rows},
-                       {"dims", fault->smallest_dims},
-                       {"cases", fault->cases}};
+    json["planted"] = {
+        {"property", fault->property},  {"cause", fault->cause},
+        {"rows", fault->smallest_rows}, {"dims", fault->smallest_dims},
+        {"cases", fault->cases},        {"axis", fault->axis.empty() ? Json() : Json(fault->axis)}};
   }
   return json;
 }

@@ -37,10 +37,10 @@ struct Command {
   bool can_shard = false;
 };
 
-const Flags kRanges{"world-sizes", "rows", "dims", "dtypes"};
+const Flags kRanges{"world-sizes", "rows", "dims", "mesh", "dtypes"};
 const Flags kSearch{"seed", "cases", "time", "autocast", "jobs", "shard", "exit-first"};
-const Flags kJudging{"properties", "timeout", "audit",  "show-output",
-                     "device",     "like",    "strict", "out"};
+const Flags kJudging{"properties", "places", "timeout", "audit", "show-output",
+                     "device",     "like",   "strict",  "out"};
 const Flags kBackend{"backend", "share-gpus"};
 const Flags kReports{"json", "junit", "html", "github"};
 
@@ -85,7 +85,7 @@ const std::vector<Command>& commands() {
         kSearch,
         kJudging,
         kReports,
-        {"min-score", "only", "corpus", "stryker", "fixed-test"}},
+        {"min-score", "only", "corpus", "stryker", "fixed-test", "locate"}},
        true},
       {"fuzz",
        "Run a guided campaign that remembers earlier ones",

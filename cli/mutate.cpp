@@ -12,7 +12,8 @@ ExitStatus run_mutate(const Invocation& invocation) {
       .killers =
           invocation.corpus.empty() ? invocation.settings.out / "killers" : invocation.corpus,
       // Programs that read the JSON report expect its field.
-      .fixed_test = invocation.fixed_test.value_or(!invocation.reports.json.empty())};
+      .fixed_test = invocation.fixed_test.value_or(!invocation.reports.json.empty()),
+      .locates = invocation.locates};
   return Selection(invocation)
       .run_each([&](const Plan& plan, const Settings& settings, const Progress& progress) {
         return mutate_plan(plan, settings, mutating, progress);

@@ -89,14 +89,17 @@ void check_debugger_flags(const Invocation& invocation, const Assignment& assign
 // The verdict comes from runs in which nothing stops. Of several cases, this takes the first that
 // fails.
 void debug(const Invocation& invocation, const Assignment& assignment,
-           const std::vector<std::optional<Failure>>& failures) {
+           const std::vector<std::optional<Failure>>& failures, const SubjectResult& result) {
   if (is_interrupted() || !(invocation.pdb || assignment.plan.habits->has_breakpoint)) return;
   const auto failing = std::ranges::find_if(failures, &std::optional<Failure>::has_value);
   const bool fails = failing != failures.end();
-  run_in_debugger(assignment.plan,
-                  assignment.cases[fails ? failing - failures.begin() : 0].test_case,
-                  invocation.pdb ? stop_for(fails ? *failing : std::nullopt, invocation.rank)
-                                 : DebugRequest{.rank = invocation.rank});
+  const Case& test_case = assignment.cases[fails ? failing - failures.begin() : 0].test_case;
+  const auto finding = std::ranges::find(result.findings, test_case, &Finding::original);
+  const auto places = finding == result.findings.end() ? std::vector<Place>() : finding->places;
+  run_in_debugger(assignment.plan, test_case,
+                  invocation.pdb
+                      ? stop_for(fails ? *failing : std::nullopt, places, invocation.rank)
+                      : DebugRequest{.rank = invocation.rank});
 }
 
 ExitStatus run_files(const Invocation& invocation, bool shrink) {
@@ -128,8 +131,9 @@ ExitStatus run_files(const Invocation& invocation, bool shrink) {
     Session session(assignment.plan, invocation.settings,
                     Reporter::progress_of(assignment.plan.subject.name));
     session.replay(assignment.cases, shrink);
-    reporter.add(session.finish());
-    if (!shrink) debug(invocation, assignment, session.replayed_failures());
+    const SubjectResult result = session.finish();
+    reporter.add(result);
+    if (!shrink) debug(invocation, assignment, session.replayed_failures(), result);
   }
   return reporter.finish().status();
 }

@@ -22,6 +22,7 @@ std::string name_of_run(const Invocation& invocation, const std::vector<Subject>
   for (const Dtype dtype : std::set(ranges.dtypes.begin(), ranges.dtypes.end()))
     work += name_of(dtype);
   for (const auto& [name, domain] : ranges.dims) work += name + describe(domain);
+  for (const auto& [axis, sizes] : ranges.mesh) work += " mesh " + axis + describe(sizes);
   std::multiset<std::string> names;
   for (const Subject& subject : subjects) {
     // Shards may have their checkouts in different folders.

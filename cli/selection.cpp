@@ -26,6 +26,20 @@ void reject_unknown_dims(const std::vector<Plan>& plans, const Ranges& ranges) {
   }
 }
 
+void reject_unknown_axes(const std::vector<Plan>& plans, const Ranges& ranges) {
+  std::set<std::string> known;
+  for (const Plan& plan : plans) {
+    const std::vector<std::string>& axes = plan.signature().mesh;
+    known.insert(axes.begin(), axes.end());
+    if (axes.empty()) known.insert(kDataAxis);
+  }
+  for (const auto& [axis, sizes] : ranges.mesh) {
+    if (plans.empty() || known.contains(axis)) continue;
+    throw UsageError(fmt::format("--mesh: no subject has an axis '{}'; they have [{}]", axis,
+                                 fmt::join(known, ", ")));
+  }
+}
+
 // A subject whose declaration is wrong, or that has no case in the ranges, is reported without
 // being run. If that leaves none for the ranges, they are the mistake.
 std::vector<Plan> make_plans(const std::vector<Declared>& subjects, const Ranges& ranges,
@@ -43,7 +57,10 @@ std::vector<Plan> make_plans(const std::vector<Declared>& subjects, const Ranges
       left_out.emplace_back(subject, Ruling{Verdict::error, error.what()});
     }
   }
-  if (left_out.size() == out_of_range) reject_unknown_dims(plans, ranges);
+  if (left_out.size() == out_of_range) {
+    reject_unknown_dims(plans, ranges);
+    reject_unknown_axes(plans, ranges);
+  }
   return plans;
 }
 

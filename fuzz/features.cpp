@@ -38,6 +38,9 @@ std::uint64_t magnitude(std::int64_t size) {
 void add_traits(const Case& test_case, Collector& features) {
   const auto number = [](auto value) { return static_cast<std::uint64_t>(value); };
   features.add(true, "ranks", number(test_case.world_size()));
+  for (const auto& [axis, size] : test_case.axis_sizes) {
+    features.add(true, "axis", axis, number(size), number(test_case.world_size() > size));
+  }
   features.add(true, "dtype", number(test_case.dtype), number(test_case.mixed_precision));
   features.add(true, "shards", number(is_uneven(test_case)), number(has_empty_rank(test_case)),
                number(test_case.groups() > 1));

@@ -8,6 +8,7 @@
 #include <vector>
 #include "harness/case/edit.h"
 #include "harness/case/shape.h"
+#include "harness/plan/mesh_space.h"
 #include "harness/search/generator.h"
 
 namespace rankcheck {
@@ -49,7 +50,7 @@ struct Material {
   }
 };
 
-using Change = void (*)(Case&, const Material&);
+using CaseChange = void (*)(Case&, const Material&);
 
 void take_dtype(Case& test_case, const Material& from) {
   test_case.dtype = from.donor.dtype;
@@ -61,6 +62,7 @@ void take_shards(Case& test_case, const Material& from) {
   test_case.steps = from.donor.steps;
   test_case.group_size = from.donor.group_size;
   test_case.node_size = from.donor.node_size;
+  test_case.axis_sizes = from.donor.axis_sizes;
 }
 
 void take_dim(Case& test_case, const Material& from) {
@@ -95,6 +97,11 @@ void change_dtype(Case& test_case, const Material& from) {
 void change_world(Case& test_case, const Material& from) {
   const std::span<const int> sizes = from.space.usual_world_sizes();
   const int ranks = sizes[from.random.below(sizes.size())];
+  if (!test_case.axes.empty()) {
+    const std::vector<Mesh> meshes = meshes_of(from.space, ranks);
+    set_mesh(test_case, from.any_of(meshes));
+    return;
+  }
   // In the middle, so that the first and the last rank keep what is special about them.
   for (Step& step : test_case.steps) {
     while (std::ssize(step.rows) != ranks) {
@@ -147,16 +154,17 @@ void change_dim(Case& test_case, const Material& from) {
                                : std::get<std::int64_t>(from.any_of(domain.listed));
 }
 
-constexpr std::array<Change, 7> kTakings{take_dtype,   take_shards,  take_dim,     take_option,
-                                         take_layouts, take_recipes, take_schedule};
+constexpr std::array<CaseChange, 7> kTakings{take_dtype,   take_shards,  take_dim,     take_option,
+                                             take_layouts, take_recipes, take_schedule};
 // The sizes have the most values, and so come up the most.
-constexpr std::array<Change, 11> kChanges{change_dtype,        change_world,     change_world,
-                                          change_groups,       change_one_shard, change_one_shard,
-                                          change_equal_shards, swap_ranks,       change_steps,
-                                          change_dim,          change_dim};
+constexpr std::array<CaseChange, 11> kChanges{
+    change_dtype,     change_world,     change_world,        change_groups,
+    change_one_shard, change_one_shard, change_equal_shards, swap_ranks,
+    change_steps,     change_dim,       change_dim};
 
 // Always with new values: a case that is run again shows nothing new.
 std::optional<Case> finished(const Space& space, Case changed, const Case& before, Random& random) {
+  fit_to_mesh(space, before, changed);
   number_rows(changed);
   if (changed == before || !space.contains(changed) || is_needlessly_large(space, changed))
     return std::nullopt;

@@ -84,6 +84,7 @@ std::optional<Triage::Explained> Triage::explain(const Case& test_case, const Na
   Explained explained{.cases = {test_case}, .behind = behind};
   Explainer explainer(plan_, pool_, job, *failure, explained.finding);
   explainer.keep_origin();
+  explainer.find_places(context_.settings, context_.elapsed());
   try {
     explainer.explain(shrink, context_.progress_of(plan_.subject.name));
   } catch (const Interrupted&) {

@@ -94,7 +94,9 @@ Judgement measure_behind_stops(Trial& trial, const Inputs& inputs, int step) {
 // so this is what catches a wrong backward in a subject that is its own reference.
 Judgement judge(Trial& trial, bool thorough) {
   const bool has_trusted_gradient = trial.plan.reference_kind == Plan::Reference::family;
-  if ((has_trusted_gradient && !thorough) || trial.plan.has_known_wrong_value) {
+  // See judge_raw_gradients.
+  const bool may_be_clipped = trial.plan.owns_steps() && !trial.plan.handling.has_raw_gradients;
+  if ((has_trusted_gradient && !thorough) || trial.plan.has_known_wrong_value || may_be_clipped) {
     return {.applies = false};
   }
   const Inputs inputs = differentiable_inputs(trial);

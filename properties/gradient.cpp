@@ -10,7 +10,7 @@ namespace {
 // A wrong loss has a wrong gradient by that fault alone. It takes a second fault for the gradient
 // to be neither the reference's nor that of the subject's own loss.
 Judgement judge_behind_wrong_value(Trial& trial) {
-  if (trial.plan.skips("descent")) return {.applies = false};
+  if (trial.plan.skips("descent") || trial.plan.owns_steps()) return {.applies = false};
   std::vector<std::string> suspects;
   for (const Comparison& each : trial.mismatches()) {
     const QuantityKey& key = each.expected->key;

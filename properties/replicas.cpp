@@ -2,12 +2,18 @@
 
 #include <algorithm>
 
+#include "properties/replicas.h"
+
 #include "harness/base/text.h"
 #include "harness/case/precision.h"
-#include "harness/oracle/property.h"
 
 namespace rankcheck {
 namespace {
+
+const NamedArrays& state_in(const StepRecord& record, Kind kind) {
+  if (kind == Kind::optimizer) return record.optimizer;
+  return kind == Kind::buffer ? record.buffers : record.parameters;
+}
 
 class Replicas {
  public:
@@ -18,6 +24,12 @@ class Replicas {
     const Plan& plan = trial_.plan;
     if (plan.skips(key_.name) || has_item(plan.signature().ignored_buffers, key_.name))
       return false;
+    // A sharded optimizer keeps other state on each rank, which then has no match of its shape.
+    if (key_.kind == Kind::optimizer) {
+      const Quantity* expected = trial_.reference().quantities().find(key_);
+      const Quantity* got = trial_.got().find(key_);
+      return expected != nullptr && got != nullptr && got->value.shape == expected->value.shape;
+    }
     const Array* start = start_on(0);
     for (int rank = 1; rank < ranks(); ++rank) {
       const Array* other = start_on(rank);
@@ -25,7 +37,10 @@ class Replicas {
         return false;
       }
     }
-    if ((start != nullptr && start->shape == on(0)->shape) || !is_cache_of_each_rank()) return true;
+    const bool has_layout = layout_of_state(plan.signature(), key_.name) != nullptr;
+    if ((start != nullptr && (has_layout || start->shape == on(0)->shape)) ||
+        !is_cache_of_each_rank())
+      return true;
     if (!trial_.uncompared.contains(key_.name) && plan.has_reference()) return false;
     trial_.notes.insert(fmt::format(
         "{} is made late and looks like a cache of each rank's own, so its copies may differ",
@@ -35,11 +50,14 @@ class Replicas {
 
   [[nodiscard]] std::optional<Drift> find_drift() const {
     const int size = trial_.test_case.ranks_per_group();
+    const Axes copies = axes_with_copies();
     for (int rank = 1; rank < ranks(); ++rank) {
-      const int first = rank / size * size;
+      const int first = size < ranks() ? rank / size * size
+                                       : first_along(mesh_of(trial_.test_case), copies, rank);
       const Array* one = on(first);
       const Array* other = on(rank);
       if (one == other || (one != nullptr && other != nullptr && *one == *other)) continue;
+      if (key_.kind == Kind::optimizer && (one == nullptr || other == nullptr)) continue;
       if (one != nullptr && other != nullptr && has_nan(*one) && has_nan(*other)) continue;
       const double difference =
           one != nullptr && other != nullptr ? max_difference(one->data, other->data) : HUGE_VAL;
@@ -53,6 +71,14 @@ class Replicas {
  private:
   [[nodiscard]] int ranks() const { return trial_.test_case.world_size(); }
 
+  [[nodiscard]] Axes axes_with_copies() const {
+    const Contract contract(trial_.plan, trial_.test_case, Side::subject);
+    const Placement split{.splits = contract.placement_of_state(key_.name, trial_.batch).splits};
+    Axes axes = keys_of(contract.mesh());
+    std::erase_if(axes, [&](const std::string& axis) { return has_item(split.axes(), axis); });
+    return axes;
+  }
+
   static const Array* find_in(const NamedArrays& arrays, const std::string& name) {
     const auto found = arrays.find(name);
     return found == arrays.end() ? nullptr : &found->second;
@@ -60,7 +86,7 @@ class Replicas {
 
   [[nodiscard]] const Array* on(int rank) const {
     const StepRecord& step = trial_.subject().ranks[rank].steps[key_.step];
-    return find_in(key_.kind == Kind::buffer ? step.buffers : step.parameters, key_.name);
+    return find_in(state_in(step, key_.kind), key_.name);
   }
 
   // Null for one that appears later.
@@ -79,10 +105,11 @@ class Replicas {
     for (int rank = 0; rank < ranks(); ++rank) {
       const Array* own = on(rank);
       if (own == nullptr) continue;
+      const int shard = position_along(mesh_of(trial_.test_case), {kDataAxis}, rank);
       int so_far = 0;
       for (int step = 0; step <= key_.step; ++step)
-        so_far += trial_.test_case.steps[step].rows[rank];
-      const int rows = trial_.test_case.steps[key_.step].rows[rank];
+        so_far += trial_.test_case.steps[step].rows[shard];
+      const int rows = trial_.test_case.steps[key_.step].rows[shard];
       are_whole &= has_only_whole_numbers(*own);
       are_rows &= !own->shape.empty() &&
                   (rows == 0 || own->shape.front() % rows == 0 || own->shape.front() == so_far);
@@ -106,15 +133,20 @@ class Replicas {
   QuantityKey key_;
 };
 
-// State that starts equal on several ranks stays equal.
-Judgement judge(Trial& trial, bool /*thorough*/) {
+const bool kRegistered =
+    register_property({.name = "replicas", .order = 75, .judge = [](Trial& trial, bool) {
+                         return judge_replicas(trial);
+                       }});
+
+}  // namespace
+
+Judgement judge_replicas(Trial& trial) {
   Judgement judgement{.applies = false};
   if (trial.test_case.world_size() == 1) return judgement;
   const RankRecord& first = trial.subject().ranks.front();
   for (int step = 0; step < std::ssize(first.steps); ++step) {
-    for (const Kind kind : {Kind::buffer, Kind::parameter}) {
-      const StepRecord& record = first.steps[step];
-      for (const auto& [name, value] : kind == Kind::buffer ? record.buffers : record.parameters) {
+    for (const Kind kind : {Kind::buffer, Kind::parameter, Kind::optimizer}) {
+      for (const auto& [name, value] : state_in(first.steps[step], kind)) {
         if (first.local_buffers.contains(name) && !trial.plan.has_reference()) {
           trial.notes.insert("the running statistics of a plain batch norm are each rank's own");
           continue;
@@ -131,7 +163,4 @@ Judgement judge(Trial& trial, bool /*thorough*/) {
   return judgement;
 }
 
-const bool kRegistered = register_property({.name = "replicas", .order = 75, .judge = judge});
-
-}  // namespace
 }  // namespace rankcheck

@@ -112,6 +112,7 @@ Run run_for_slope(Trial& trial, int step, const Batch& batch, RunOptions options
   options.reading = trial.subject_options.reading;
   if (!trial.plan.has_known_wrong_value) {
     options.draws_of = &trial.reference().run();
+    options.parallelizes = trial.reference().parallelizes();
     Run run = run_reference(trial.plan, so_far, batch, options);
     if (!run.failure) return run;
     // It may insist on its own dtypes. Its ops then show which rounding to allow for.
@@ -144,15 +145,29 @@ SlopeMeter::SlopeMeter(Trial& trial, int step, HeldStops held)
   // Noise may trip a check for exact equality, which a moved input passes.
   if (std::isnan(deviation)) deviation = 0;
   rounding_ = margin_for(dtype) * (deviation + (precision_of(dtype).roundoff * std::abs(centre_)));
+  if (trial.plan.handling.has_raw_gradients) fit_factor();
+}
+
+// Twice, since the length of a step follows from the slope that is predicted.
+void SlopeMeter::fit_factor() {
+  const NamedArrays direction = gradient_direction(trial_, step_);
+  for (int turn = 0; turn < 2; ++turn) {
+    factor_error_ = 0;
+    const std::optional<Slope> slope = along(direction);
+    if (!slope || !(slope->measured > 0) || slope->agrees()) return;
+    factor_ *= slope->measured / slope->predicted;
+    factor_error_ = slope->slack / slope->measured;
+  }
 }
 
 double SlopeMeter::loss_in(const Run& run) const {
   if (run.failure) return std::nan("");
-  double total = 0;
-  for (const RankRecord& rank : run.ranks) total += loss_of(rank.steps.back());
-  const Contract contract(trial_.plan, trial_.test_case,
-                          trial_.plan.has_known_wrong_value ? Side::subject : Side::reference);
-  return total / contract.term_rule(kLoss, step_).divisor;
+  std::vector<double> losses;
+  losses.reserve(run.ranks.size());
+  for (const RankRecord& rank : run.ranks) losses.push_back(loss_of(rank.steps.back()));
+  return Contract(trial_.plan, trial_.test_case,
+                  trial_.plan.has_known_wrong_value ? Side::subject : Side::reference)
+      .objective(losses, step_);
 }
 
 double SlopeMeter::loss_on(const Batch& batch, const std::optional<Noise>& noise) const {
@@ -170,6 +185,9 @@ std::optional<Slope> SlopeMeter::along(const NamedArrays& direction) const {
       slope.slack += std::abs(element) * trial_.tolerance().of(*gradient.expected);
     }
   }
+  slope.predicted *= factor_;
+  slope.slack = (slope.slack * factor_) + (factor_error_ * std::abs(slope.predicted));
+  slope.slack_of_predicted = slope.slack;
   // Long enough for rounding to be small, and no longer than where curvature takes over from it.
   const double blur = rounding_ / (std::abs(slope.predicted) + std::numeric_limits<double>::min());
   const double step =

@@ -14,7 +14,8 @@ namespace rankcheck {
 struct Slope {
   double predicted = 0;  // By the subject's gradient.
   double measured = 0;
-  double slack = 0;  // What rounding and curvature explain of their difference.
+  double slack = 0;               // What rounding and curvature explain of their difference.
+  double slack_of_predicted = 0;  // The part of that which is the gradient's own rounding.
 
   [[nodiscard]] bool agrees() const;
 };
@@ -42,6 +43,7 @@ class SlopeMeter {
   [[nodiscard]] std::optional<Slope> along(const NamedArrays& direction) const;
 
  private:
+  void fit_factor();
   [[nodiscard]] double loss_in(const Run& run) const;
   [[nodiscard]] double loss_on(const Batch& batch, const std::optional<Noise>& noise = {}) const;
 
@@ -51,6 +53,9 @@ class SlopeMeter {
   std::optional<Failure> breakage_;
   double centre_ = 0;    // The loss at the case's own values.
   double rounding_ = 0;  // Its float64 tolerance.
+  // What raw gradients are multiplied by, and how far that may be off, as a share.
+  double factor_ = 1;
+  double factor_error_ = 0;
 };
 
 // The batch with `distance` times the direction added to that step's inputs and parameters.

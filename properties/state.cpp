@@ -3,13 +3,14 @@
 namespace rankcheck {
 namespace {
 
-// Buffers, exposed statistics and parameters match the reference after each step.
+// Buffers, exposed statistics, parameters and optimizer state match the reference after each step.
 const bool kRegistered = register_property({
     .name = "state",
     .order = 70,
     .judge =
         [](Trial& trial, bool) {
-          return judge_comparisons(trial, {Kind::buffer, Kind::statistic, Kind::parameter});
+          return judge_comparisons(
+              trial, {Kind::buffer, Kind::statistic, Kind::parameter, Kind::optimizer});
         },
     .needs_reference = true,
 });

@@ -76,6 +76,14 @@ const Group& world_group() {
   return world;
 }
 
+Group group_of(const std::vector<int>& members) {
+  if (std::ssize(members) == RankContext::current().world_size) return world_group();
+  static auto& groups = *new std::map<std::vector<int>, Group>;
+  Group& group = groups[members];
+  if (!group) group = make_group(fmt::format("ranks {}", fmt::join(members, ", ")), members);
+  return group;
+}
+
 Group new_group(const std::vector<int>& members) {
   RankContext& context = RankContext::current();
   for (const int member : members) {

@@ -18,6 +18,9 @@ Group make_group(const std::string& name, std::vector<int> members, std::string 
 // Throws UsageError for a group that is not from make_group.
 const GroupSpec& spec_of(const Group& group);
 
+// The one group that the harness keeps for these world ranks: the world, if they are all.
+Group group_of(const std::vector<int>& members);
+
 // The world, whatever its size.
 const Group& world_group();
 

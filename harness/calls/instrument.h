@@ -16,9 +16,20 @@ enum class Identity : std::uint8_t { actual, rank_zero, alone };
 class RankInstrument : public Tap {
  public:
   virtual std::shared_ptr<Request> post(Call call, Transport& transport) {
-    return transport.post(std::move(call));
+    return inner ? inner->post(std::move(call), transport) : transport.post(std::move(call));
   }
-  virtual Identity identity() { return Identity::actual; }
+  virtual Identity identity() { return inner ? inner->identity() : Identity::actual; }
+  // For each input, parameter and buffer that a step begins with.
+  virtual void on_leaf(const std::string& name, const at::Tensor& tensor) {
+    if (inner) inner->on_leaf(name, tensor);
+  }
+  // For each term that the subject returns. It may be replaced.
+  virtual void on_result(const std::string& name, at::Tensor& tensor) {
+    if (inner) inner->on_result(name, tensor);
+  }
+
+  // If set, this one sees what the subject does under that.
+  std::unique_ptr<RankInstrument> inner;
 };
 
 struct Packed;

@@ -9,7 +9,9 @@
 #include <ATen/Context.h>
 #include <torch/csrc/autograd/graph_task.h>
 #include "harness/base/text.h"
+#include "harness/calls/group.h"
 #include "harness/calls/run_setup.h"
+#include "harness/case/mesh.h"
 #include "harness/tensors/tensors.h"
 #include "rankcheck/errors.h"
 #include "rankcheck/subject.h"
@@ -105,6 +107,26 @@ double Rank::number(const std::string& name) const {
 
 std::int64_t Rank::dim(const std::string& name) const {
   return named(test_case->dims, name, "dim");
+}
+
+std::vector<int> Rank::ranks_along(const std::vector<std::string>& axes) const {
+  for (const std::string& name : axes) {
+    if (has_item(keys_of(mesh), name)) continue;
+    throw UsageError(fmt::format("it asks for the axis '{}', but has only [{}]", name,
+                                 fmt::join(keys_of(mesh), ", ")));
+  }
+  return rankcheck::ranks_along(mesh, axes, RankContext::current().rank);
+}
+
+Group Rank::along(const std::vector<std::string>& axes) const {
+  return group_of(ranks_along(axes));
+}
+
+void before_optimizer_step(const std::vector<at::Tensor>& parameters, bool may_replace) {
+  const RankContext* context = RankContext::find();
+  if (context != nullptr && context->optimizer_watch != nullptr) {
+    context->optimizer_watch->before_step(parameters, may_replace);
+  }
 }
 
 void Instance::backward(const std::vector<at::Tensor>& roots,

@@ -16,6 +16,7 @@
 #include "harness/calls/instrument.h"
 #include "harness/calls/work.h"
 #include "harness/case/likeness.h"
+#include "harness/case/mesh.h"
 #include "harness/record/failure.h"
 #include "rankcheck/source_place.h"
 
@@ -37,6 +38,11 @@ class RankHost {
   virtual SourcePlace code_place() = 0;
   // Whether the tensor would be on the CPU, if there were the GPU that the code names.
   virtual bool is_on_host(const at::Tensor& tensor) = 0;
+  // For a tensor that knows its own pieces, as a DTensor does. The first is a collective, and the
+  // last says whether any axis but these splits it unequally. Any other tensor is its own whole.
+  virtual at::Tensor whole_of(const at::Tensor& tensor) = 0;
+  virtual void assign_whole(const at::Tensor& tensor, const at::Tensor& values) = 0;
+  virtual bool is_uneven_beyond(const at::Tensor& tensor, const std::vector<std::string>& axes) = 0;
   // Whether the code has started threads, which may make calls of their own.
   virtual bool has_other_threads() = 0;
 
@@ -65,6 +71,16 @@ class SubjectError : public std::runtime_error {
 
  private:
   std::shared_ptr<const Raised> raised_;  // Shared, so that copying cannot throw.
+};
+
+// Is told of the steps of a subject's own optimizers.
+class OptimizerWatch {
+ public:
+  virtual ~OptimizerWatch() = default;
+  // See before_optimizer_step.
+  virtual void before_step(const std::vector<at::Tensor>& parameters, bool may_replace) = 0;
+  // The step has made calls, so the gradients that it was given need not have been reduced yet.
+  virtual void step_has_communicated() = 0;
 };
 
 // A rank's place among those on its machine.
@@ -113,6 +129,9 @@ class RankContext {
   const int world_size;
   at::Device device = at::kCPU;
   NodePlace node{.rank = rank, .size = world_size};
+  Mesh mesh;
+  const Case* test_case = nullptr;
+  const Signature* signature = nullptr;
   RankHost* host = nullptr;
   RankInstrument* instrument = nullptr;
   Transport* detour = nullptr;  // If set, calls go through it on their way to `transport`.
@@ -128,6 +147,7 @@ class RankContext {
   int waits_in_backward = 0;
   bool in_training_loop = false;  // While set, calls are the harness's and not the subject's.
 
+  OptimizerWatch* optimizer_watch = nullptr;
   std::map<std::string, at::Tensor> exposed;
   Draws draws;
   bool replays_draws = false;

@@ -56,6 +56,7 @@ void set_dtype(Case& test_case, Dtype dtype) {
 void resize_shards(Case& test_case, int step, const std::vector<int>& rows) {
   int next_id = highest_id(test_case) + 1;
   Step& resized = test_case.steps.at(step);
+  resized.rows.resize(std::max(resized.rows.size(), rows.size()));
   std::vector<int> ids;
   for (int rank = 0; rank < std::ssize(rows); ++rank) {
     const int first = first_row(resized.rows, rank);
@@ -78,6 +79,27 @@ void remove_rank(Case& test_case, int rank) {
     step.ids.erase(first, first + step.rows[rank]);
     step.rows.erase(step.rows.begin() + rank);
   }
+}
+
+void set_axis(Case& test_case, const std::string& axis, int size) {
+  if (axis != kDataAxis) {
+    test_case.axis_sizes.at(axis) = size;
+    return;
+  }
+  for (int step = 0; step < std::ssize(test_case.steps); ++step) {
+    std::vector<int> rows = test_case.steps[step].rows;
+    const int most = std::ranges::max(rows);
+    rows.resize(size, most);
+    if (total_rows(rows) == 0) rows.back() = most;
+    resize_shards(test_case, step, rows);
+  }
+}
+
+Case on_one_rank(Case test_case) {
+  test_case.group_size = test_case.node_size = 0;
+  for (Step& step : test_case.steps) step.rows = {total_rows(step.rows)};
+  for (auto& [axis, size] : test_case.axis_sizes) size = 1;
+  return test_case;
 }
 
 Case shard_alone(const Case& test_case, int rank) {

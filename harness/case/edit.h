@@ -10,12 +10,17 @@ namespace rankcheck {
 void set_dtype(Case& test_case, Dtype dtype);
 
 // Each rank keeps its first rows, and is given new ones if it needs more. `rows` may be shorter
-// than the step's, which drops the last ranks.
+// than the step's, which drops the last ranks, or longer, which adds some.
 void resize_shards(Case& test_case, int step, const std::vector<int>& rows);
 
 void set_gaussian_values(Case& test_case);
 
 void remove_rank(Case& test_case, int rank);
+
+// Along `dp`, new positions get as many rows as the largest shard.
+void set_axis(Case& test_case, const std::string& axis, int size);
+// The same rows and tensors, on one rank.
+Case on_one_rank(Case test_case);
 
 // The rows of one rank, as a world of its own.
 Case shard_alone(const Case& test_case, int rank);

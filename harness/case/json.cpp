@@ -11,6 +11,7 @@
 #include "harness/base/json_field.h"
 #include "harness/base/text.h"
 #include "harness/case/limits.h"
+#include "harness/case/mesh.h"
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
 #include "rankcheck/errors.h"
@@ -30,8 +31,11 @@ Json option_to_json(const Option& option) {
       option);
 }
 
-void write_step(const Step& step, int first_id, Json& json) {
-  json["rows"] = step.rows;
+void write_step(const Mesh& mesh, const Step& step, int first_id, Json& json) {
+  Json& rows = json["rows"] = Json::array();
+  for (int rank = 0; rank < size_of(mesh); ++rank) {
+    rows.push_back(step.rows[position_along(mesh, {kDataAxis}, rank)]);
+  }
   std::vector<int> in_order(step.ids.size());
   std::iota(in_order.begin(), in_order.end(), first_id);
   if (step.ids != in_order) json["row_ids"] = step.ids;
@@ -49,11 +53,43 @@ Json values_to_json(const Values& values) {
   return json;
 }
 
-void read_step(const Field& field, Case& test_case) {
+// A file has an entry for each rank, and a case one for each position along `dp`.
+std::vector<int> read_rows(const Field& field, const Mesh& mesh) {
+  std::vector<int> by_rank = field.wholes(limits::kWorldSize, limits::kTotalRows);
+  if (mesh.empty()) return by_rank;
+  if (std::ssize(by_rank) != size_of(mesh)) {
+    field.reject(fmt::format("a list of {}, one for each rank of the mesh", size_of(mesh)));
+  }
+  std::vector<int> rows;
+  for (const int rank : ranks_along(mesh, {kDataAxis}, 0)) rows.push_back(by_rank[rank]);
+  for (int rank = 0; rank < size_of(mesh); ++rank) {
+    if (by_rank[rank] == rows[position_along(mesh, {kDataAxis}, rank)]) continue;
+    field.reject("equal on ranks that have the same position along dp");
+  }
+  return rows;
+}
+
+Mesh read_mesh(const Field& root, Case& test_case) {
+  const std::optional<Field> field = root.find("mesh");
+  if (!field) return {};
+  Mesh mesh;
+  for (const auto& [axis, size] : field->members()) {
+    mesh.emplace_back(axis, size.whole(1, limits::kWorldSize));
+    if (std::ssize(mesh) > limits::kAxes || size_of(mesh) > limits::kWorldSize) {
+      field->reject(
+          fmt::format("at most {} axes, with {} ranks in all", limits::kAxes, limits::kWorldSize));
+    }
+    test_case.axes.push_back(axis);
+    if (axis != kDataAxis) test_case.axis_sizes.insert(mesh.back());
+  }
+  return mesh;
+}
+
+void read_step(const Field& field, const Mesh& mesh, Case& test_case) {
   int first_id = 0;
   for (const Step& earlier : test_case.steps) first_id += total_rows(earlier.rows);
   const Field rows = field.at("rows");
-  Step step{.rows = rows.wholes(limits::kWorldSize, limits::kTotalRows)};
+  Step step{.rows = read_rows(rows, mesh)};
   const int total = total_rows(step.rows);
   if (total < 1 || total > limits::kTotalRows) {
     rows.reject(fmt::format("a list that adds up to between 1 and {}", limits::kTotalRows));
@@ -108,10 +144,12 @@ void read_arguments(const Field& root, Case& test_case) {
 
 Json case_to_json(const Case& test_case) {
   Json json{{"format", kCaseFormat}};
+  const Mesh mesh = mesh_of(test_case);
+  for (const std::string& axis : test_case.axes) json["mesh"][axis] = test_case.size_of_axis(axis);
   int first_id = 0;
   for (const Step& step : test_case.steps) {
     const bool first = &step == &test_case.steps.front();
-    write_step(step, first_id, first ? json : json["later_steps"].emplace_back());
+    write_step(mesh, step, first_id, first ? json : json["later_steps"].emplace_back());
     first_id += total_rows(step.rows);
   }
   json["dims"] = test_case.dims;
@@ -139,13 +177,14 @@ Case case_from_json(const Json& json) {
   }
   root.allow_only({"format", "rows", "row_ids", "eval", "later_steps", "dims", "dtype",
                    "mixed_precision", "autocast", "group_size", "options", "inputs",
-                   "upstream_layout", "seed", "schedule", "node_size"});
+                   "upstream_layout", "seed", "schedule", "node_size", "mesh"});
   Case test_case;
-  read_step(root, test_case);
+  const Mesh mesh = read_mesh(root, test_case);
+  read_step(root, mesh, test_case);
   if (const auto later = root.find("later_steps")) {
     for (const Field& step : later->items(limits::kSteps - 1)) {
       step.allow_only({"rows", "row_ids", "eval"});
-      read_step(step, test_case);
+      read_step(step, mesh, test_case);
     }
   }
   read_arguments(root, test_case);

@@ -12,6 +12,8 @@ inline constexpr int kTotalRows = 16384;
 // All inputs of one step: half a gigabyte as doubles.
 inline constexpr std::int64_t kElements = std::int64_t{1} << 26;
 inline constexpr int kSteps = 64;
+inline constexpr int kAxes = 6;  // Of a mesh.
+inline constexpr int kDims = 8;  // Of a layout.
 
 inline constexpr std::uintmax_t kFileBytes = std::uintmax_t{16} << 20;
 inline constexpr std::uintmax_t kReportBytes = std::uintmax_t{256} << 20;

@@ -84,13 +84,15 @@ double input_elements(const Signature& signature, const Case& test_case) {
 }
 
 bool numbers_fit(const Input& input, const Case& test_case, const std::vector<double>& numbers) {
-  if (input.kind == Input::Kind::labels || input.kind == Input::Kind::tokens) {
+  if (input.is_integer()) {
     const Domain classes = whole_between(0, size_of(input.classes, test_case) - 1);
     const auto is_pad = [&](double value) {
       return input.pad && value == static_cast<double>(*input.pad);
     };
     return !is_pad(numbers.front()) && std::ranges::is_partitioned(numbers, std::not_fn(is_pad)) &&
-           std::ranges::all_of(numbers, [&](double v) { return is_pad(v) || classes.contains(v); });
+           std::ranges::all_of(numbers, [&](double v) {
+             return is_pad(v) || classes.contains(v) || input.ignore == v;
+           });
   }
   if (input.domain) {
     return std::ranges::all_of(numbers, [&](double v) { return input.domain->contains(v); });

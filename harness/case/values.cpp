@@ -5,6 +5,9 @@
 #include <numeric>
 
 #include "harness/base/random.h"
+#include "harness/base/text.h"
+#include "harness/case/ignored.h"
+#include "harness/case/mesh.h"
 #include "harness/case/precision.h"
 #include "harness/case/shape.h"
 
@@ -74,8 +77,7 @@ double large_mean(Dtype dtype) {
 }
 
 std::vector<double> real_row(const Signature& signature, const Input& input, const Case& test_case,
-                             Recipe recipe, int row_id) {
-  const Shape shape = item_shape(input, test_case);
+                             const Shape& shape, Recipe recipe, int row_id) {
   const Random stream = Random(test_case.seed).at(input.name);
   const auto own = [&] { return gaussians(shape, stream.at(row_id)); };
   const auto original = [&] {
@@ -111,6 +113,21 @@ std::vector<double> real_row(const Signature& signature, const Input& input, con
   return own();
 }
 
+// A recipe takes each index of the first dim for a row. Each step has rows of its own.
+std::vector<double> real_tensor(const Signature& signature, const Input& input,
+                                const Case& test_case, Recipe recipe, int step) {
+  Shape shape = item_shape(input, test_case);
+  const std::int64_t rows = shape.size() < 2 ? 1 : shape.front();
+  if (shape.size() >= 2) shape.erase(shape.begin());
+  std::vector<double> values;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    std::ranges::copy(
+        real_row(signature, input, test_case, shape, recipe, static_cast<int>((step * rows) + row)),
+        std::back_inserter(values));
+  }
+  return values;
+}
+
 std::vector<double> integer_row(const Input& input, const Case& test_case, int row_id) {
   const Random stream = Random(test_case.seed).at(input.name).at(row_id);
   const auto classes = static_cast<std::uint64_t>(size_of(input.classes, test_case));
@@ -124,6 +141,7 @@ std::vector<double> integer_row(const Input& input, const Case& test_case, int r
     const auto length = static_cast<std::ptrdiff_t>(1 + stream.at("length").below(row.size()));
     std::fill(row.begin() + length, row.end(), static_cast<double>(*input.pad));
   }
+  if (input.ignore) ignore_some(input, test_case, row_id, row);
   return row;
 }
 
@@ -156,15 +174,36 @@ Array make_input(const Signature& signature, const Input& input, const Case& tes
       array.data.insert(array.data.end(), row.begin(), row.end());
     }
   } else {
-    array.data = item_values(signature, input, test_case, 0);
+    const auto index = static_cast<int>(&step - test_case.steps.data());
+    array.data = item_values(signature, input, test_case, input.has_layout() ? index : 0);
   }
   if (input.unit) normalise(array);
-  if (input.kind == Input::Kind::rows || input.kind == Input::Kind::shared) {
+  if (!input.is_integer()) {
     const Dtype dtype = dtype_of(input, test_case);
     for (double& value : array.data) value = round_to(dtype, value);
   }
   if (!input.form.finish) return array;
   return input.form.finish(array, &input - signature.inputs.data(), std::ssize(signature.inputs));
+}
+
+void finish_upstream(const Case& test_case, Array& upstream) {
+  const auto width = static_cast<std::size_t>(upstream.shape.empty() ? 1 : upstream.shape.back());
+  const bool broadcast = test_case.upstream_layout == Layout::broadcast;
+  for (std::size_t i = 0; i < upstream.data.size(); ++i) {
+    upstream.data[i] = round_to(test_case.dtype, upstream.data[broadcast ? i - (i % width) : i]);
+  }
+}
+
+// For the whole of a declared output.
+Array make_whole_upstream(const Input& result, const Case& test_case, const Step& step, int copy) {
+  const Random stream = Random(test_case.seed).at("upstream gradient").at(copy);
+  Array upstream{.shape = item_shape(result, test_case)};
+  for (const int id : result.is_split() ? step.ids : std::vector{0}) {
+    std::ranges::copy(gaussians(upstream.shape, stream.at(id)), std::back_inserter(upstream.data));
+  }
+  if (result.is_split()) upstream.shape.insert(upstream.shape.begin(), std::ssize(step.ids));
+  finish_upstream(test_case, upstream);
+  return upstream;
 }
 
 // Differs between ranks and between rows, or a wrong backward could cancel out.
@@ -180,15 +219,22 @@ Array make_upstream(const Signature& signature, const Case& test_case, const Ste
   for (const int id : ids) {
     std::ranges::copy(gaussians(shape, stream.at(id)), std::back_inserter(upstream.data));
   }
-  const auto width = static_cast<std::size_t>(upstream.shape.back());
-  const bool broadcast = test_case.upstream_layout == Layout::broadcast;
-  for (std::size_t i = 0; i < upstream.data.size(); ++i) {
-    upstream.data[i] = round_to(test_case.dtype, upstream.data[broadcast ? i - (i % width) : i]);
-  }
+  finish_upstream(test_case, upstream);
   return upstream;
 }
 
 }  // namespace
+
+std::vector<std::string> axes_of_copies(const Signature& signature) {
+  Axes axes = signature.averaged.value();
+  const Input& result = signature.result.value();
+  std::erase_if(axes, [&](const std::string& axis) {
+    return (result.is_split() && axis == kDataAxis) || has_item(result.sharding.partial, axis) ||
+           std::ranges::any_of(result.sharding.splits,
+                               [&](const Axes& each) { return has_item(each, axis); });
+  });
+  return axes;
+}
 
 Dtype dtype_of(const Input& input, const Case& test_case) {
   return input.is_scalar() ? test_case.parameter_dtype() : test_case.dtype;
@@ -198,10 +244,14 @@ std::vector<double> item_values(const Signature& signature, const Input& input,
                                 const Case& test_case, int row_id) {
   if (input.is_scalar()) return {as_number(test_case.options.at(input.name)).value_or(0)};
   const Values& values = test_case.inputs.at(input.name);
-  if (values.recipe == Recipe::listed) return values.numbers.at(row_id);
+  if (values.recipe == Recipe::listed) return values.numbers.at(input.is_split() ? row_id : 0);
   if (input.kind == Input::Kind::shared) return shared_values(input, test_case);
   if (input.kind == Input::Kind::rows) {
-    return real_row(signature, input, test_case, values.recipe, row_id);
+    return real_row(signature, input, test_case, item_shape(input, test_case), values.recipe,
+                    row_id);
+  }
+  if (input.kind == Input::Kind::tensor) {
+    return real_tensor(signature, input, test_case, values.recipe, row_id);
   }
   return integer_row(input, test_case, row_id);
 }
@@ -224,8 +274,12 @@ Batch make_batch(const Signature& signature, const Case& test_case) {
       }
     }
     if (signature.output == Signature::Output::loss) continue;
-    for (int rank = 0; rank < test_case.world_size(); ++rank) {
-      made.upstream.push_back(make_upstream(signature, test_case, step, rank));
+    const int count = signature.result ? size_along(mesh_of(test_case), axes_of_copies(signature))
+                                       : test_case.world_size();
+    for (int index = 0; index < count; ++index) {
+      made.upstream.push_back(signature.result
+                                  ? make_whole_upstream(*signature.result, test_case, step, index)
+                                  : make_upstream(signature, test_case, step, index));
     }
   }
   return batch;

@@ -21,10 +21,15 @@ struct DrawShape {
 struct Batch {
   struct StepInputs {
     NamedArrays inputs;  // Split inputs hold every rank's rows.
-    // For a subject that returns a tensor, each rank's upstream gradient.
+    // For a subject that returns a tensor, each rank's upstream gradient. With a declared output
+    // they are whole, and there is one for each position along axes_of_copies().
     std::vector<Array> upstream;
     NamedArrays shifts;            // Added to parameters before the step.
     std::vector<DrawShape> draws;  // The reference's, where the ranks are to share them.
+    // For a subject that takes its own steps, the reference's state as this one starts, and the
+    // gradients that its optimizer sees.
+    NamedArrays start;
+    NamedArrays gradients;
   };
 
   std::vector<StepInputs> steps;
@@ -40,7 +45,12 @@ Batch make_batch(const Signature& signature, const Case& test_case);
 // Of the first step's inputs, and of the parameters.
 std::int64_t numbers_in(const Batch& batch);
 
-// One row of a split input, or all of a shared one, before it is normalised and rounded.
+// The averaged axes along which each rank returns the whole of a declared output. As after a
+// gather of rows, each copy then has its own upstream gradient.
+std::vector<std::string> axes_of_copies(const Signature& signature);
+
+// One row of a split input, or all of another, before it is normalised and rounded. For one with a
+// layout, `row_id` is the step.
 std::vector<double> item_values(const Signature& signature, const Input& input,
                                 const Case& test_case, int row_id);
 

@@ -30,6 +30,7 @@ struct WorldKind {
   bool is_subject = false;
   bool is_for_one_job = false;
   int ranks = 0;
+  Mesh mesh;
   bool is_own_reference = false;
   int ranks_per_node = 0;
   int ranks_per_group = 0;
@@ -124,9 +125,11 @@ class ForkedRanks final : public RankProcesses {
     const bool is_subject = request.part == Part::subject;
     const bool is_users = is_subject || request.plan.reference.host;
     const bool has_all_ranks = is_subject || !request.plan.has_reference();
+    const Role role = role_of(request);
     return {.is_subject = is_subject,
             .is_for_one_job = is_users && needs.isolation == Isolation::new_processes,
-            .ranks = role_of(request).contract.ranks(),
+            .ranks = role.contract.ranks(),
+            .mesh = role.contract.mesh(),
             .is_own_reference = !is_subject && request.plan.is_own_reference(),
             .ranks_per_node = has_all_ranks ? test_case.ranks_per_node() : 0,
             .ranks_per_group = has_all_ranks ? test_case.ranks_per_group() : 0,

@@ -6,6 +6,6 @@
 namespace rankcheck {
 
 // Both a job and the order to play a rank hold these.
-RANKCHECK_MESSAGE(Needs, isolation, stand_in)
+RANKCHECK_MESSAGE(Needs, isolation, stand_in, owns_steps)
 
 }  // namespace rankcheck

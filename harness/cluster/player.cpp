@@ -38,6 +38,7 @@ Played play_order(Plan plan, const Play& play) {
   plan.handling = play.handling;
   plan.has_known_wrong_value = play.has_known_wrong_value;
   plan.like = play.like;
+  plan.habits->needs = play.needs;
   const auto make = std::bit_cast<Instrument::Maker>(play.instrument_maker);
   const std::shared_ptr<Instrument> instrument =
       make == nullptr ? nullptr : make(play.instrument_settings);

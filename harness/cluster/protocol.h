@@ -102,9 +102,10 @@ struct Played {
 };
 using RankMessage = std::variant<Post, Await, Played, Ack>;
 
-RANKCHECK_MESSAGE(Batch::StepInputs, inputs, upstream, shifts, draws)
+RANKCHECK_MESSAGE(Batch::StepInputs, inputs, upstream, shifts, draws, start, gradients)
 RANKCHECK_MESSAGE(Batch, steps, parameters, buffers, has_unshared_draws)
-RANKCHECK_MESSAGE(Handling, drawing, is_shadowed, has_surrogates, frozen)
+RANKCHECK_MESSAGE(Handling, drawing, is_shadowed, has_surrogates, frozen, has_raw_gradients,
+                  keeps_gradients)
 
 RANKCHECK_MESSAGE(RankReport, record, ops, failure, misuse, calls, waits_in_backward)
 RANKCHECK_MESSAGE(Played, report, remarks, observations)

@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <vector>
 #include "harness/base/text.h"
+#include "harness/case/edit.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/trial.h"
 #include "harness/plan/completion.h"
+#include "harness/plan/mesh_space.h"
 #include "rankcheck/errors.h"
 
 namespace rankcheck {
@@ -33,6 +35,15 @@ Case fixed_case(const Space& space) {
     if (has_item(domain.listed, Option(true))) test_case.options[name] = true;
   }
   number_rows(test_case);
+  if (space.signature.mesh.empty()) return completed(test_case, space);
+  test_case.axes = space.signature.mesh;
+  for (const std::string& axis : test_case.axes) {
+    if (axis != kDataAxis) test_case.axis_sizes[axis] = 1;
+  }
+  const Case before = test_case;
+  set_axis(test_case, kDataAxis, 1);
+  set_mesh(test_case, meshes_of(space, nearest(space.world_sizes, kRanks)).back());
+  fit_to_mesh(space, before, test_case, /*equal=*/true);
   return completed(test_case, space);
 }
 

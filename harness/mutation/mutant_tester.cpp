@@ -30,7 +30,7 @@ int wide_cases(const Settings& settings) {
 
 Space wide_space(const Plan& plan) {
   Space wide = plan.declared;
-  if (!plan.subject.declaration.world_sizes.empty()) return wide;
+  if (!plan.subject.declaration.world_sizes.empty() || !wide.axes.empty()) return wide;
   wide.usual_ranks = INT_MAX;
   while (wide.world_sizes.back() < std::max(kWideWorld, plan.space.world_sizes.back())) {
     wide.world_sizes.push_back(wide.world_sizes.back() + 1);

@@ -85,6 +85,25 @@ class Mutation {
     });
   }
 
+  // A mutant of the whole subject has no line.
+  void locate_the_killed() {
+    std::vector<std::size_t> killed;
+    for (std::size_t i = 0; i < outcomes_.size(); ++i) {
+      if (outcomes_[i].killer >= 0 && !mutants_[i].op.empty()) killed.push_back(i);
+    }
+    auto next = killed.begin();
+    ask(
+        [&]() -> std::optional<MutantRequest> {
+          if (next == killed.end()) return std::nullopt;
+          const std::size_t index = *next++;
+          return MutantRequest{.task = FindPlace{outcomes_[index].killer}, .index = index};
+        },
+        [&](const MutantRequest& request, const Reply& reply) {
+          outcomes_[request.index].result.place_rank = answer_of<int>(reply);
+          progress_("locating", share(request.index, outcomes_.size()));
+        });
+  }
+
   void publish() {
     for (const MutantOutcome& outcome : outcomes_) {
       if (!outcome.undecided) result_.mutants.push_back(outcome.result);
@@ -220,6 +239,7 @@ SubjectResult mutate_plan(const Plan& plan, Settings settings, const MutateSetti
     mutation.survey(mutating.only);
     mutation.test_all();
     mutation.decide_the_rest();
+    if (mutating.locates) mutation.locate_the_killed();
     if (mutating.killers.empty()) return;
     for (const int index : mutation.fewest_killers()) {
       result.mutation->killers.push_back(

@@ -13,6 +13,7 @@ struct MutateSettings {
   double min_score = 1;
   std::filesystem::path killers;  // The folder for the regression corpus. Empty keeps none.
   bool fixed_test = false;        // Also try each mutant on the usual hand-written test.
+  bool locates = false;  // Also look for the line of each that is killed, as a check would.
 };
 
 // Checks the subject, and if it passes, finds out which of its mutants that check kills.

@@ -11,6 +11,7 @@
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/neutralise.h"
+#include "harness/plan/mesh_space.h"
 
 namespace rankcheck {
 namespace {
@@ -21,7 +22,7 @@ using Edit = std::function<void(Case&)>;
 bool adopt(const Space& declared, Case& killer, const Edit& edit, const Kills& kills) {
   Case edited = killer;
   edit(edited);
-  refit(declared.signature, killer, edited);
+  fit_edited(declared, killer, edited);
   if (edited == killer) return true;
   if (!declared.contains(edited) || !kills(edited)) return false;
   killer = edited;
@@ -31,6 +32,11 @@ bool adopt(const Space& declared, Case& killer, const Edit& edit, const Kills& k
 Edit with_ranks(int ranks) {
   return [ranks](Case& test_case) {
     if (test_case.world_size() == ranks) return;
+    if (!test_case.axes.empty()) {
+      const std::string axis = sole_axis(test_case);
+      if (!axis.empty()) set_axis(test_case, axis, ranks);
+      return;
+    }
     if (test_case.group_size > 0) test_case.group_size = ranks % 2 == 0 && ranks > 2 ? 2 : 1;
     for (Step& step : test_case.steps) {
       const int most = std::ranges::max(step.rows);
@@ -58,18 +64,20 @@ std::vector<std::string> needs_of(const Space& declared, Case& killer, const Kil
       {Trait::values, "special values"}, {Trait::dtype, "a low dtype"},
       {Trait::layout, "strides"},        {Trait::steps, "more steps or eval mode"},
       {Trait::groups, "subgroups"},      {Trait::empty, "an empty rank"},
-      {Trait::uneven, "uneven shards"}};
+      {Trait::uneven, "uneven shards"},  {Trait::axis, ""}};
   std::vector<std::string> needs;
   for (const Neutraliser& neutraliser : neutralisers(declared)) {
     const auto name = names.find(neutraliser.trait);
     if (name == names.end() || has_item(needs, name->second)) continue;
     const auto edit = [&](Case& each) { neutraliser.apply(each, 0); };
-    if (!adopt(declared, killer, edit, kills)) needs.push_back(name->second);
+    const bool is_needed = !adopt(declared, killer, edit, kills);
+    if (is_needed && neutraliser.trait != Trait::axis) needs.push_back(name->second);
   }
   constexpr int kMostCounted = 3;
   for (int ranks = 1; ranks < killer.world_size() && ranks <= kMostCounted; ++ranks) {
     adopt(declared, killer, with_ranks(ranks), kills);
   }
+  if (killer.world_size() > 1 && sole_axis(killer).empty()) needs.emplace_back("several axes");
   if (killer.world_size() > kMostCounted) {
     needs.insert(needs.begin(), "more ranks");
   } else if (killer.world_size() > 1) {
@@ -86,6 +94,12 @@ std::vector<std::string> flags_to_reach(const Space& checked, const Space& decla
   };
   require(with_ranks(nearest(checked.world_sizes, killer.world_size())),
           fmt::format("--world-sizes {}", killer.world_size()));
+  for (const auto& [axis, sizes] : checked.axes) {
+    const int size = killer.size_of_axis(axis);
+    const auto allowed = static_cast<int>(as_number(nearest(sizes, size)).value());
+    require([&](Case& each) { set_axis(each, axis, allowed); },
+            fmt::format("--mesh {}={}", axis, size));
+  }
   if (!has_item(checked.dtypes, killer.dtype)) {
     require([&](Case& each) { set_dtype(each, checked.dtypes.front()); },
             "--dtypes " + name_of(killer.dtype));

@@ -2,6 +2,7 @@
 
 #include "harness/base/heartbeat.h"
 #include "harness/mutation/fixed_test.h"
+#include "harness/search/generator.h"
 
 namespace rankcheck {
 namespace {
@@ -23,6 +24,18 @@ std::vector<int> killers_among(MutantTester& tester, const FindKillers& wanted) 
   return killers;
 }
 
+int rank_of_own_line(const Plan& plan, const Settings& settings, const Mutant& mutant, int killer) {
+  leave_note(0);
+  const std::vector<Place> places =
+      locate(plan, generate_case(plan.space, settings.seed, killer),
+             question_for(plan, settings, true), {.seed = ~settings.seed}, mutant)
+          .places;
+  const auto own = std::ranges::find_if(places, [&](const Place& place) {
+    return place.file == mutant.place.file && place.line == mutant.place.line;
+  });
+  return own == places.end() ? 0 : static_cast<int>(own - places.begin()) + 1;
+}
+
 }  // namespace
 
 Reply serve_request(const Plan& plan, const Settings& settings, bool fixed_test,
@@ -31,6 +44,10 @@ Reply serve_request(const Plan& plan, const Settings& settings, bool fixed_test,
     return {.answer =
                 pack(SurveyResult{.mutants = survey_mutants(plan, survey_cases(plan)),
                                   .fixed_test_holds = fixed_test && passes_fixed_test(plan)})};
+  }
+  if (const auto* wanted = std::get_if<FindPlace>(&request.task)) {
+    return {.answer = pack(rank_of_own_line(plan, settings, request.mutant, wanted->killer)),
+            .retires = plan.subject.factory.host != nullptr};
   }
   MutantTester tester(plan, settings, request.mutant, fixed_test, leave_note<MutantOutcome>);
   Packed answer;

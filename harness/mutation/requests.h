@@ -33,8 +33,13 @@ struct FindKillers {
   bool all = false;
 };
 
+// Answered with MutantResult::place_rank.
+struct FindPlace {
+  int killer = 0;
+};
+
 struct MutantRequest {
-  using Task = std::variant<FindSites, TryCheck, TryStretch, FindKillers>;
+  using Task = std::variant<FindSites, TryCheck, TryStretch, FindKillers, FindPlace>;
 
   Task task;
   std::size_t index = 0;  // Of the mutant.
@@ -49,6 +54,7 @@ RANKCHECK_MESSAGE(SurveyResult, mutants, fixed_test_holds)
 RANKCHECK_MESSAGE(TryCheck, first)
 RANKCHECK_MESSAGE(TryStretch, stretch)
 RANKCHECK_MESSAGE(FindKillers, cases, all)
+RANKCHECK_MESSAGE(FindPlace, killer)
 RANKCHECK_MESSAGE(MutantRequest, task, index, mutant)
 
 // In a worker. Before each run it leaves the answer that would hold if the mutant killed it.

@@ -13,6 +13,8 @@ namespace rankcheck {
 struct Diagnosis {
   std::string cause;
   std::string factor;
+  // What goes before `message`, if anything does. It has the figures of one case.
+  std::string figures;
   std::string message;
 };
 
@@ -23,6 +25,8 @@ struct Cause {
   std::function<std::optional<Diagnosis>(Investigation&)> establish;
   // Draws the cause on the smallest case, for one that has a picture.
   std::function<std::optional<PairMap>(const Plan&, const Case&)> draw;
+  // Diagnosis::figures for another case, or nothing. By default the failure in words.
+  std::function<std::string(const Witness&)> restate;
 };
 
 // Returns true, so that it can initialise a static.
@@ -31,6 +35,7 @@ bool register_cause(Cause cause);
 // The first cause whose evidence is there.
 Diagnosis diagnose(Investigation& investigation);
 
+std::string restate_cause(const std::string& name, const Witness& witness);
 std::optional<PairMap> draw_cause(const std::string& name, const Plan& plan, const Case& test_case);
 
 }  // namespace rankcheck

@@ -5,6 +5,7 @@
 
 #include "harness/case/shape.h"
 #include "harness/oracle/property.h"
+#include "harness/plan/mesh_space.h"
 
 namespace rankcheck {
 
@@ -24,7 +25,8 @@ void Investigation::neutralise_anchor() {
   for (const Neutraliser& neutraliser : neutralisers(plan.declared)) {
     Case changed = anchor_.test_case();
     neutraliser.apply(changed, anchor_.failure.step);
-    refit(plan.signature(), anchor_.test_case(), changed);
+    if (changed == anchor_.test_case()) continue;
+    fit_edited(plan.declared, anchor_.test_case(), changed);
     if (changed == anchor_.test_case() || is_too_large(changed)) continue;
     if (!plan.declared.contains(changed) && plan.declared.contains(anchor_.test_case())) continue;
     Witness witness;

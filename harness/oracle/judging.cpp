@@ -6,8 +6,10 @@
 
 #include "harness/base/text.h"
 #include "harness/case/precision.h"
+#include "harness/oracle/model_parallel.h"
 #include "harness/oracle/randomness.h"
 #include "harness/oracle/shadowing.h"
+#include "harness/oracle/whole_steps.h"
 #include "harness/report/words/failures.h"
 
 namespace rankcheck {
@@ -26,7 +28,7 @@ Question without(Question question, std::initializer_list<const char*> propertie
 // Such a parameter takes no step in the subject, so the reference's must not either.
 TrialPtr with_unmatched_parameters_frozen(TrialPtr trial) {
   if (trial->batch.parameters.empty() || trial->test_case.steps.size() == 1 ||
-      trial->subject().failure || trial->plan.signature().is_layer()) {
+      trial->plan.owns_steps() || trial->subject().failure || trial->plan.signature().is_layer()) {
     return trial;
   }
   const RankRecord& own = trial->subject().ranks.front();
@@ -190,16 +192,26 @@ std::shared_ptr<Trial> variant_of(const Trial& trial, const std::function<void(P
 Judged judge_repeatable(std::shared_ptr<Trial> trial, const Question& question) {
   Judged judged = judge_trial(with_unmatched_parameters_frozen(std::move(trial)), question);
   judge_shadow(judged, question);
+  if (judged.trial->plan.handling.has_raw_gradients) return judged;
   judge_own_state(judged, question);
+  judge_raw_gradients(judged, question);
+  look_for_own_steps(judged);
   return judged;
 }
 
 Judged judge_case(Trial& trial, const Question& question) {
-  const TrialPtr given(TrialPtr(), &trial);
-  if (question.run_only || question.properties.empty()) return evaluated(given, question);
-  if (is_seen_to_draw(trial)) return judge_with_draws(given, question);
+  TrialPtr given(TrialPtr(), &trial);
+  if (question.run_only || question.properties.empty() || trial.has_unclaimed_pieces()) {
+    return evaluated(given, question);
+  }
+  // A gradient that is not judged must show in what follows from it.
+  if (trial.plan.owns_steps() && !question.properties.contains("gradient")) {
+    given = variant_of(trial, [](Plan& plan) { plan.handling.keeps_gradients = true; });
+  }
+  if (is_seen_to_draw(*given)) return judge_with_draws(given, question);
   Judged judged = judge_repeatable(given, question);
-  if (has_hidden_draws(trial, judged, question)) return judge_with_draws(given, question);
+  if (has_hidden_draws(*given, judged, question)) return judge_with_draws(given, question);
+  if (looks_model_parallel(*given)) judged.outcome.notes.emplace(kDeclareAMesh);
   return judged;
 }
 

@@ -9,6 +9,7 @@
 #include "harness/case/names.h"
 #include "harness/case/precision.h"
 #include "harness/case/shape.h"
+#include "harness/plan/mesh_space.h"
 
 namespace rankcheck {
 namespace {
@@ -79,16 +80,42 @@ void add_value_neutralisers(const Space& space, std::vector<Neutraliser>& all) {
   }
 }
 
+int generic_axis_size(const Space& space, const std::string& axis, int wanted) {
+  const auto sizes = space.axes.find(axis);
+  return sizes == space.axes.end() ? wanted : static_cast<int>(generic_size(sizes->second, wanted));
+}
+
+// An axis that the failure needs keeps three ranks, or two.
+void add_mesh_neutralisers(const Space& space, std::vector<Neutraliser>& all) {
+  for (const int wanted : {1, 2, kGeneric.ranks}) {
+    for (const std::string& axis : space.signature.mesh) {
+      const int size = generic_axis_size(space, axis, wanted);
+      all.push_back({wanted == 1 ? Trait::axis : Trait::size,
+                     fmt::format("with {} = {}", axis, size), [&axis, size](Case& each, int) {
+                       const int now = each.size_of_axis(axis);
+                       // Going from three to two and back would never end.
+                       if (now == 1 || (size == 2 && now == kGeneric.ranks)) return;
+                       if (size < kGeneric.ranks || !sole_axis(each).empty())
+                         set_axis(each, axis, size);
+                     }});
+    }
+  }
+}
+
 void add_size_neutralisers(const Space& space, std::vector<Neutraliser>& all) {
   const int ranks = nearest(space.world_sizes, kGeneric.ranks);
   const int rows = nearest(space.rows, kGeneric.rows);
   for (const auto& dim : space.dims) {
+    if (dim.first == space.signature.row_dim) continue;
     const std::int64_t size = generic_size(dim.second, kGeneric.dim);
     all.push_back({Trait::size, fmt::format("with {} = {}", dim.first, size),
                    [&dim, size](Case& each, int) { each.dims[dim.first] = size; }});
   }
   all.push_back({Trait::size, fmt::format("with about {} a rank", counted(rows, "row")),
-                 [&, rows](Case& each, int) { set_shards(space, each, each.world_size(), rows); }});
+                 [&, rows](Case& each, int) {
+                   set_shards(space, each, each.size_of_axis(kDataAxis), rows);
+                 }});
+  if (!space.signature.mesh.empty()) return;
   all.push_back({Trait::size, "on " + counted(ranks, "rank"), [&, ranks, rows](Case& each, int) {
                    if (each.world_size() == ranks) return;
                    std::vector<int> sizes = each.rows();
@@ -97,7 +124,7 @@ void add_size_neutralisers(const Space& space, std::vector<Neutraliser>& all) {
                  }});
 }
 
-void add_structure_neutralisers(std::vector<Neutraliser>& all) {
+void add_structure_neutralisers(const Space& space, std::vector<Neutraliser>& all) {
   all.push_back({Trait::layout, "with contiguous inputs", [](Case& each, int) {
                    for (auto& [name, values] : each.inputs) values.layout = Layout::contiguous;
                  }});
@@ -118,7 +145,8 @@ void add_structure_neutralisers(std::vector<Neutraliser>& all) {
                    }
                    number_rows(each);
                  }});
-  all.push_back({Trait::uneven, "with equal shards", [](Case& each, int) {
+  all.push_back({Trait::uneven, "with equal shards", [&space](Case& each, int) {
+                   fit_to_mesh(space, Case(each), each, /*equal=*/true);
                    if (!is_uneven(each)) return;
                    for (Step& step : each.steps) {
                      std::ranges::fill(step.rows, int{std::ranges::max(step.rows)});
@@ -127,13 +155,29 @@ void add_structure_neutralisers(std::vector<Neutraliser>& all) {
                  }});
 }
 
+// Every other variant also has the axes that the failure does not need, so that a factor of W is
+// not taken for one of an axis.
+void vary_mesh(const Space& space, int variant, Case& test_case) {
+  constexpr std::array kNeeded{4, 2, 2, 3, 4, 2};
+  const bool has_one_axis = !sole_axis(test_case).empty();
+  int turn = variant;
+  for (const std::string& axis : test_case.axes) {
+    const bool is_needed = test_case.size_of_axis(axis) > 1;
+    const int wanted =
+        is_needed ? kNeeded.at(turn++ % kNeeded.size()) : 1 + (has_one_axis ? variant % 2 : 0);
+    set_axis(test_case, axis, generic_axis_size(space, axis, wanted));
+  }
+  set_shards(space, test_case, test_case.size_of_axis(kDataAxis), kVariants.at(variant).rows);
+}
+
 }  // namespace
 
 std::vector<Neutraliser> neutralisers(const Space& space) {
   std::vector<Neutraliser> all;
   add_value_neutralisers(space, all);
+  add_mesh_neutralisers(space, all);
   add_size_neutralisers(space, all);
-  add_structure_neutralisers(all);
+  add_structure_neutralisers(space, all);
   return all;
 }
 
@@ -141,14 +185,21 @@ Case generic_variant(const Space& space, const Case& test_case, int variant) {
   const Sizes& sizes = kVariants.at(variant);
   Case other = test_case;
   other.seed += variant + 1;
-  set_shards(space, other, nearest(space.world_sizes, sizes.ranks), sizes.rows);
+  if (test_case.axes.empty()) {
+    set_shards(space, other, nearest(space.world_sizes, sizes.ranks), sizes.rows);
+  } else {
+    vary_mesh(space, variant, other);
+  }
   for (const auto& [name, domain] : space.dims) {
     // A dim that is still large is one that the failure needs.
-    if (test_case.dims.at(name) == generic_size(domain, kGeneric.dim)) {
+    const bool is_generic = test_case.axes.empty()
+                                ? test_case.dims.at(name) == generic_size(domain, kGeneric.dim)
+                                : test_case.dims.at(name) <= 2 * kGeneric.dim;
+    if (is_generic) {
       other.dims[name] = generic_size(domain, sizes.dim);
     }
   }
-  refit(space.signature, test_case, other);
+  fit_edited(space, test_case, other);
   return other;
 }
 

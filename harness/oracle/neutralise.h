@@ -22,6 +22,7 @@ enum class Trait : std::uint8_t {
   nodes,
   empty,
   uneven,
+  axis,
 };
 
 struct Neutraliser {

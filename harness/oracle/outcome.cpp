@@ -97,7 +97,8 @@ Plan behind_known_faults(Plan plan, const std::set<std::string>& known_wrong) {
 Outcome evaluate(Trial& trial, const Question& question) {
   Outcome outcome;
   // A run that goes wrong is a finding only where the reference is defined.
-  if (!question.run_only) outcome.discarded_because = trial.discarded_because();
+  outcome.discarded_because =
+      question.run_only ? trial.has_unclaimed_pieces() : trial.discarded_because();
   if (!outcome.discarded_because) {
     judge_properties(trial, question, outcome);
     outcome.communicated = trial.subject().calls > 0;

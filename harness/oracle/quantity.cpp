@@ -31,6 +31,7 @@ class Reducer {
     for (step_ = 0; step_ < std::ssize(run_.ranks.front().steps); ++step_) {
       if (plan_.signature().output == Signature::Output::loss) {
         add_terms();
+        add_metrics();
       } else {
         add_output();
       }
@@ -38,6 +39,7 @@ class Reducer {
       add_exposed();
       add_state(Kind::buffer, &StepRecord::buffers);
       add_state(Kind::parameter, &StepRecord::parameters);
+      add_state(Kind::optimizer, &StepRecord::optimizer);
     }
     std::ranges::stable_sort(result_.all, {}, [](const Quantity& quantity) {
       return std::pair(quantity.key.step, quantity.key.kind);
@@ -93,12 +95,70 @@ class Reducer {
                                               const Piece& piece) const {
     std::vector<const Array*> pieces(ranks());
     for (int rank = 0; rank < ranks(); ++rank) pieces[rank] = piece(record(rank));
+    return reduced_pieces(key, rule, pieces);
+  }
+
+  [[nodiscard]] std::vector<Quantity> reduced_pieces(const QuantityKey& key, const Rule& rule,
+                                                     std::span<const Array* const> pieces) const {
+    const bool on_mesh = !case_.axes.empty();
     std::vector<Quantity> quantities;
     for (auto& [rank, value] : contract_.reduce(pieces, rule)) {
-      quantities.push_back(
-          {.key = key, .rank = rank, .by_row = rule.is_split(), .value = std::move(value)});
+      quantities.push_back({.key = key,
+                            .rank = rank,
+                            .by_row = rule.is_split() && !on_mesh,
+                            .value = std::move(value),
+                            .placement = on_mesh ? rule.placement : Placement()});
     }
     return quantities;
+  }
+
+  static auto piece_in(Member member, const std::string& name) {
+    return [member, &name](const StepRecord& each) {
+      const auto found = (each.*member).find(name);
+      return found == (each.*member).end() ? nullptr : &found->second;
+    };
+  }
+
+  // Each rank's value, or NaN where one that must have it has none.
+  [[nodiscard]] std::vector<Quantity> reduced_term(const std::string& name,
+                                                   const Rule& rule) const {
+    std::vector<Array> values(ranks());
+    std::vector<const Array*> pieces(ranks());
+    for (int rank = 0; rank < ranks(); ++rank) {
+      const auto found = record(rank).terms.find(name);
+      const bool has_it = found != record(rank).terms.end();
+      if (!has_it && !contract_.is_replicated(name)) continue;
+      values[rank].data = {has_it ? found->second : std::nan("")};
+      pieces[rank] = &values[rank];
+    }
+    return reduced_pieces(key(Kind::term, name), rule, pieces);
+  }
+
+  // One for each replica of the term that has the most.
+  void add_total(const std::vector<std::pair<Rule, std::vector<Quantity>>>& terms) {
+    const auto most =
+        std::ranges::max_element(terms, {}, [](const auto& term) { return term.second.size(); });
+    for (Quantity total : terms.empty() ? std::vector<Quantity>(1) : most->second) {
+      total.key = key(Kind::loss, kLoss);
+      total.value = {.data = {0}};
+      for (const auto& [rule, replicas] : terms) {
+        const int first =
+            first_along(contract_.mesh(), rule.placement.partial, total.rank.value_or(0));
+        for (const Quantity& each : replicas) {
+          if (each.rank.value_or(0) == first) add_scaled(total.value, each.value, 1);
+        }
+      }
+      add(std::move(total));
+    }
+  }
+
+  void add_metrics() {
+    for (const std::string& name : names_in(&StepRecord::metrics)) {
+      for (Quantity& each : reduced(key(Kind::term, name), contract_.metric_rule(name, step_),
+                                    piece_in(&StepRecord::metrics, name))) {
+        add(std::move(each));
+      }
+    }
   }
 
   // A rank without rows may return constants, which show nothing.
@@ -114,30 +174,25 @@ class Reducer {
 
   void add_terms() {
     const std::set<std::string> of_loss = terms_of_loss();
-    std::map<std::string, std::vector<Array>> terms;
+    std::set<std::string> names;
     for (int rank = 0; rank < ranks(); ++rank) {
-      for (const auto& [name, value] : record(rank).terms) {
-        terms.try_emplace(name, ranks()).first->second[rank].data = {value};
-      }
+      for (const auto& [name, value] : record(rank).terms) names.insert(name);
     }
-    double total = 0;
-    for (const auto& [name, values] : terms) {
+    std::vector<std::pair<Rule, std::vector<Quantity>>> summed;
+    for (const std::string& name : names) {
       if (!contract_.counts_in_loss(name)) {
         result_.skipped.insert(name);
         continue;
       }
-      std::vector<const Array*> pieces;
-      pieces.reserve(values.size());
-      for (const Array& value : values) pieces.push_back(value.data.empty() ? nullptr : &value);
       const bool is_summed = name.empty() || of_loss.contains(name);
-      const Rule rule =
-          is_summed ? contract_.term_rule(name, step_) : contract_.metric_rule(name, step_);
-      Array value = contract_.reduce(pieces, rule).front().value;
-      if (is_summed) total += value.data.front();
-      if (!name.empty() && name != kLoss)
-        add({.key = key(Kind::term, name), .value = std::move(value)});
+      Rule rule = is_summed ? contract_.term_rule(name, step_) : contract_.metric_rule(name, step_);
+      std::vector<Quantity> replicas = reduced_term(name, rule);
+      if (!name.empty() && name != kLoss) {
+        for (const Quantity& each : replicas) add(each);
+      }
+      if (is_summed) summed.emplace_back(std::move(rule), std::move(replicas));
     }
-    add({.key = key(Kind::loss, kLoss), .value = {.data = {total}}});
+    add_total(summed);
   }
 
   void add_output() {
@@ -161,13 +216,10 @@ class Reducer {
   }
 
   void add_gradient(const std::string& name, bool of_unit_rows) {
-    const auto gradient = [&](const StepRecord& each) {
-      const auto found = each.gradients.find(name);
-      return found == each.gradients.end() ? nullptr : &found->second;
-    };
-    const Rule rule =
-        contract_.gradient_rule(name, run_.ranks.front().synced_parameters.contains(name), step_);
-    for (Quantity& each : reduced(key(Kind::gradient, name), rule, gradient)) {
+    const Rule rule = contract_.gradient_rule(
+        name, run_.ranks.front().synced_parameters.contains(name), batch_, step_);
+    for (Quantity& each :
+         reduced(key(Kind::gradient, name), rule, piece_in(&StepRecord::gradients, name))) {
       if (of_unit_rows) {
         each.size = max_abs(each.value);
         remove_radial_part(each.value, batch_.steps[step_].inputs.at(name));
@@ -188,6 +240,8 @@ class Reducer {
     }
   }
 
+  [[nodiscard]] Axes other_axes() const { return keys_of(case_.axis_sizes); }
+
   void add_exposed_of_group(const QuantityKey& key) {
     const Quantity* expected = of_reference() ? nullptr : reference_->find(key);
     std::vector<Quantity> copies;
@@ -197,7 +251,9 @@ class Reducer {
                     ranks_per_group(), [&](int rank, const Array& part) {
                       each_is_whole = each_is_whole && same_shape(part, expected->value);
                       copies.push_back({.key = key, .rank = rank, .value = part});
-                      append_rows(whole, part);
+                      if (position_along(contract_.mesh(), other_axes(), rank) == 0) {
+                        append_rows(whole, part);
+                      }
                     });
     if (!each_is_whole && copies.size() > 1) {
       copies = {{.key = key, .by_row = true, .value = whole}};
@@ -208,6 +264,13 @@ class Reducer {
   void add_state(Kind kind, Member member) {
     for (const std::string& name : names_in(member)) {
       if (private_.contains(name) || has_item(plan_.signature().ignored_buffers, name)) continue;
+      if (!case_.axes.empty()) {
+        const Rule rule{.placement = {.splits = contract_.placement_of_state(name, batch_).splits}};
+        for (Quantity& each : reduced(key(kind, name), rule, piece_in(member, name))) {
+          add(std::move(each));
+        }
+        continue;
+      }
       if (kind == Kind::buffer && add_as_rows_of_reference(name)) continue;
       for_each_holder(member, name, 0, ranks(), [&](int rank, const Array& array) {
         add({.key = key(kind, name, rank / ranks_per_group()), .rank = rank, .value = array});

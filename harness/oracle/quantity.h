@@ -20,7 +20,8 @@ struct Quantity {
   std::optional<int> rank;  // Set where each rank must hold the whole tensor.
   bool by_row = false;      // It is the ranks' parts, one after the other.
   Array value;
-  double size = 0;  // The largest element, before any radial part was removed.
+  double size = 0;      // The largest element, before any radial part was removed.
+  Placement placement;  // Set on a mesh.
 };
 
 struct Quantities {

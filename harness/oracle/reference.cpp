@@ -14,18 +14,11 @@ Reference::Reference(const Plan& plan, const Case& test_case, const Batch& batch
       reading_(experiment.reading),
       instrument_(plan.has_reference() ? nullptr : experiment.instrument),
       widened_(experiment.widen || plan.handling.is_shadowed) {
-  const auto first_run = [&](bool widen) {
-    return run_reference(
-        plan, test_case, batch,
-        {.widen = widen, .instrument = instrument_, .draws_of = subject, .reading = reading_});
-  };
-  run_ = first_run(widened_);
-  // Code that makes float32 tensors of its own cannot always take float64 inputs as it stands.
-  if (run_.failure && !run_.misuse && !widened_) {
-    Run widened = first_run(true);
-    widened_ = !widened.failure;
-    if (widened_) run_ = std::move(widened);
-  }
+  RunOptions options{
+      .widen = widened_, .instrument = instrument_, .draws_of = subject, .reading = reading_};
+  run_ = run_reference_somehow(plan, test_case, batch, options);
+  widened_ = options.widen;
+  parallelizes_ = options.parallelizes;
   if (run_.failure) {
     undefined_ = what_reference_does(*run_.failure);
     return;
@@ -45,6 +38,7 @@ Run Reference::rerun(RunOptions options) const {
   options.widen = options.widen || (widened_ && !options.in_case_dtype);
   options.draws_of = &run_;
   options.reading = reading_;
+  options.parallelizes = parallelizes_;
   options.instrument = instrument_;
   return run_reference(plan_, case_, batch_, options);
 }

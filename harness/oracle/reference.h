@@ -20,6 +20,7 @@ class Reference {
   // Why the case must be discarded, if it must.
   [[nodiscard]] const std::optional<std::string>& undefined_because() const { return undefined_; }
 
+  [[nodiscard]] bool parallelizes() const { return parallelizes_; }
   [[nodiscard]] Run rerun(RunOptions options) const;
   // Empty for a run that failed.
   [[nodiscard]] Quantities quantities_of(const Run& other) const;
@@ -37,6 +38,7 @@ class Reference {
   int reading_;
   Instrument* instrument_;  // Where the subject stands in for a reference, so does its mutant.
   bool widened_;
+  bool parallelizes_ = false;
   Run run_;
   Quantities quantities_;
   std::optional<std::string> undefined_;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include "harness/case/edit.h"
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
 #include "harness/case/strides.h"
@@ -13,6 +14,16 @@ namespace rankcheck {
 namespace {
 
 constexpr std::size_t kMostNumbers = 4096;
+
+std::vector<Array> upstreams_of_ranks(const Plan& plan, const Contract& contract,
+                                      const Batch& batch, int step) {
+  if (!plan.signature().result) return batch.steps[step].upstream;
+  std::vector<Array> pieces(contract.ranks());
+  for (int rank = 0; rank < contract.ranks(); ++rank) {
+    pieces[rank] = contract.upstream_of(rank, batch, step);
+  }
+  return pieces;
+}
 
 class Writer {
  public:
@@ -39,11 +50,12 @@ class Writer {
     Json json{{"grad", input.grad},
               {"unit", input.unit},
               {"split", input.is_split()},
-              {"integer", input.kind == Input::Kind::labels || input.kind == Input::Kind::tokens}};
-    if (!input.is_split()) json["parts"].push_back(tensor(whole, dtype, layout));
-    for (int rank = 0; input.is_split() && rank < test_case.world_size(); ++rank) {
+              {"integer", input.is_integer()}};
+    const bool has_pieces = input.is_split() || input.has_layout();
+    if (!has_pieces) json["parts"].push_back(tensor(whole, dtype, layout));
+    for (int rank = 0; has_pieces && rank < test_case.world_size(); ++rank) {
       json["parts"].push_back(
-          tensor(piece_of(whole, contract.mesh(), contract.placements_of(input, step), rank), dtype,
+          tensor(piece_of(whole, contract.mesh(), contract.placement_of(input, step), rank), dtype,
                  layout));
     }
     return json;
@@ -52,10 +64,9 @@ class Writer {
   // `seen` gives the names of the subject's terms and parameters, as far as they are known.
   Json run(const Plan& plan, const Case& test_case, const Batch& batch, const Run& seen) {
     const Contract contract(plan, test_case, Side::subject);
-    Json json{{"case", case_to_json(test_case)},
-              {"backward", plan.signature().backward},
-              {"learning_rate", kLearningRate},
-              {"state", Json::object()}};
+    Json json{{"case", case_to_json(test_case)}, {"backward", plan.signature().backward},
+              {"learning_rate", kLearningRate},  {"owns_steps", plan.owns_steps()},
+              {"mesh", contract.mesh()},         {"state", Json::object()}};
     for (int rank = 0; rank < contract.ranks(); ++rank) {
       json["seeds"].push_back(contract.seed_of(rank));
     }
@@ -64,14 +75,14 @@ class Writer {
       Json each{{"rows", step.rows},
                 {"eval", step.eval},
                 {"upstream", Json::array()},
-                {"rules", rules_as_json(contract, plan.signature(), seen, index)}};
+                {"rules", rules_as_json(contract, plan.signature(), batch, seen, index)}};
       for (const Input& one : plan.signature().inputs) {
         if (one.is_tensor()) {
           each["inputs"][one.name] =
               input(one, test_case, contract, index, batch.steps[index].inputs.at(one.name));
         }
       }
-      for (const Array& upstream : batch.steps[index].upstream) {
+      for (const Array& upstream : upstreams_of_ranks(plan, contract, batch, index)) {
         each["upstream"].push_back(tensor(upstream, test_case.dtype, test_case.upstream_layout));
       }
       json["steps"].push_back(each);
@@ -79,7 +90,13 @@ class Writer {
     // A module input is built from a fixed seed, and may be large.
     for (const NamedArrays* state : {&batch.parameters, &batch.buffers}) {
       for (const auto& [name, array] : *state) {
-        if (!plan.signature().has_modules()) json["state"][name] = tensor(array, Dtype::float64);
+        const bool has_layout = !plan.signature().layouts.empty();
+        for (int rank = 0; has_layout && rank < contract.ranks(); ++rank) {
+          json["state_pieces"][name].push_back(
+              tensor(contract.piece_of_state(rank, name, array, batch), Dtype::float64));
+        }
+        if (!has_layout && !plan.signature().has_modules())
+          json["state"][name] = tensor(array, Dtype::float64);
       }
     }
     return json;
@@ -92,13 +109,18 @@ class Writer {
 }  // namespace
 
 Json reproduction_of_run(const Plan& plan, const Case& test_case) {
-  return Writer().run(plan, test_case, make_batch(plan.signature(), test_case), {});
+  const Batch batch = plan.signature().layouts.empty() ? make_batch(plan.signature(), test_case)
+                                                       : prepare_batch(plan, test_case);
+  return Writer().run(plan, test_case, batch, {});
 }
 
 Json reproduction_of(const Failure& failure, Trial& trial) {
   const Handling& handling = trial.plan.handling;
   if (handling.drawing != Drawing::as_written) {
     throw UsageError("a script cannot choose the subject's random numbers");
+  }
+  if (trial.plan.edits) {
+    throw UsageError("the fault shows only once the first is mended");
   }
   if (handling != Handling() || (!trial.plan.has_reference() && !failure.is<WrongSlope>())) {
     throw UsageError("the fault shows only in a run that rankcheck changes");
@@ -115,8 +137,8 @@ Json reproduction_of(const Failure& failure, Trial& trial) {
     json["wrong"] = {{"kind", failure.property}, {"name", failure.tensor}, {"step", failure.step}};
     return json;
   }
-  constexpr std::array kKinds{"loss", "term",   "output",    "gradient",
-                              "mask", "buffer", "statistic", "parameter"};
+  constexpr std::array kKinds{"loss",   "term",      "output",    "gradient", "mask",
+                              "buffer", "statistic", "parameter", "optimizer"};
   const QuantityKey& key = mismatch->expected->key;
 
   json["wrong"] = {{"kind", kKinds.at(static_cast<std::size_t>(key.kind))},
@@ -127,9 +149,11 @@ Json reproduction_of(const Failure& failure, Trial& trial) {
                    {"expected", writer.tensor(mismatch->expected->value, Dtype::float64)},
                    {"tolerance", trial.tolerance().of(*mismatch->expected)}};
   // Mending a subject that is its own reference may change that too, so the script runs it.
-  if (trial.plan.is_own_reference()) {
-    Case one_rank = trial.test_case;
-    for (Step& step : one_rank.steps) step.rows = {total_rows(step.rows)};
+  if (!trial.test_case.axes.empty()) {
+    json["wrong"]["placement"] =
+        placement_as_json(mesh_of(trial.test_case), mismatch->got->placement);
+  } else if (trial.plan.is_own_reference() && !trial.plan.signature().result) {
+    Case one_rank = on_one_rank(trial.test_case);
     for (auto& [name, values] : one_rank.inputs) values.layout = Layout::contiguous;
     json["one_rank"] = Writer().run(trial.plan, one_rank, trial.batch, trial.reference().run());
   }

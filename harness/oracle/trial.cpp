@@ -21,6 +21,12 @@ double error_of(const Quantity& got, const Quantity& expected) {
                                                : HUGE_VAL;
 }
 
+// It is then one that each rank keeps for itself, as cached labels or a shard of a moment are.
+bool may_have_own_shape(const Plan& plan, Kind kind) {
+  return kind == Kind::optimizer ||
+         (kind == Kind::buffer && plan.reference_kind == Plan::Reference::itself);
+}
+
 }  // namespace
 
 Trial::Trial(const Plan& checked, Case tried, Effort spent, const RunOptions& options)
@@ -65,7 +71,21 @@ const OpSummary& Trial::watched() {
   return *watched_;
 }
 
+std::optional<std::string> Trial::has_unclaimed_pieces() {
+  if (test_case.axes.empty()) return std::nullopt;
+  // Wrong numbers are a fault even then: the code has taken the pieces without complaint.
+  const auto breaks_on_own_pieces = [&] {
+    return !plan.declared.uneven && subject().failure &&
+           std::ranges::any_of(subject().ranks, &RankRecord::has_uneven_state);
+  };
+  if (unequal_state(plan, test_case, batch).empty() && !breaks_on_own_pieces()) return std::nullopt;
+  return fmt::format("has a parameter that the mesh splits {}, which needs {}=True",
+                     plan.declared.uneven ? "into empty pieces" : "unequally",
+                     plan.declared.uneven ? "empty" : "uneven");
+}
+
 std::optional<std::string> Trial::discarded_because() {
+  if (std::optional<std::string> reason = has_unclaimed_pieces()) return reason;
   if (!plan.has_reference() && subject().failure) return std::nullopt;
   if (reference().undefined_because()) return reference().undefined_because();
   const std::optional<Failure>& failure = subject().failure;
@@ -105,10 +125,8 @@ void Trial::pair_up() {
   for (const Quantity& quantity : got_->all) {
     const Quantity* expected = expected_ones.counterpart_of(quantity);
     matched.insert(expected);
-    // Its own buffer of another shape is one that it keeps for each rank, as cached labels are.
-    if (expected == nullptr ||
-        (plan.reference_kind == Plan::Reference::itself && quantity.key.kind == Kind::buffer &&
-         !same_shape(quantity.value, expected->value))) {
+    if (expected == nullptr || (may_have_own_shape(plan, quantity.key.kind) &&
+                                !same_shape(quantity.value, expected->value))) {
       reject_or_note(quantity);
     } else {
       comparisons_.push_back({expected, &quantity, error_of(quantity, *expected)});
@@ -143,8 +161,10 @@ void Trial::reject_or_note(const Quantity& unmatched) {
     throw UsageError(fmt::format("it exposes '{}', but its family compares only [{}]", key.name,
                                  fmt::join(known, ", ")));
   }
-  if (key.kind == Kind::term) {
-    notes.insert(fmt::format("{} is not compared: the reference has none like it", key.name));
+  if (key.kind == Kind::term || key.kind == Kind::optimizer ||
+      (key.kind == Kind::gradient && plan.owns_steps())) {
+    notes.insert(fmt::format("{} is not compared: the reference has none like it",
+                             key.kind == Kind::gradient ? describe(key) : key.name));
   } else {
     uncompared.insert(key.name);
   }
@@ -152,6 +172,7 @@ void Trial::reject_or_note(const Quantity& unmatched) {
 
 void Trial::note_state_not_compared() {
   for (const RankRecord& rank : subject().ranks) {
+    notes.insert(rank.notes.begin(), rank.notes.end());
     for (const auto& [name, start] : rank.private_state) {
       if (!has_item(plan.signature().ignored_buffers, name) && !plan.skips(name)) {
         uncompared.insert(name);

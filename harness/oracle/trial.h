@@ -53,6 +53,8 @@ class Trial {
   const OpSummary& watched();
   // Why nothing can be asked of the subject on this case, if that is so.
   std::optional<std::string> discarded_because();
+  // The part of that which follows from the pieces of its parameters.
+  std::optional<std::string> has_unclaimed_pieces();
 
   // The rest needs a case that is not discarded, and a subject that ran to its end.
   const Quantities& got();

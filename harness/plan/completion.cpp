@@ -11,6 +11,7 @@
 #include "harness/case/names.h"
 #include "harness/case/precision.h"
 #include "harness/case/shape.h"
+#include "harness/plan/mesh_space.h"
 
 namespace rankcheck {
 namespace {
@@ -57,6 +58,22 @@ void check_listed(const Input& input, const Case& test_case) {
   }
 }
 
+// An axis that a file leaves out has one rank.
+void complete_mesh(const Signature& signature, Case& test_case) {
+  if (signature.mesh.empty() && test_case.axes == Axes{kDataAxis}) test_case.axes.clear();
+  reject_unknown("axis", test_case.axes, signature.mesh);
+  if (signature.mesh.empty()) return;
+  if (test_case.rows().size() > 1 && !has_item(signature.mesh, kDataAxis)) {
+    throw UsageError(
+        fmt::format(R"(it needs the sizes of the subject's axes, as in "mesh": {{"{}": {}}})",
+                    signature.mesh.front(), test_case.world_size()));
+  }
+  test_case.axes = signature.mesh;
+  for (const std::string& axis : signature.mesh) {
+    if (axis != kDataAxis) test_case.axis_sizes.try_emplace(axis, 1);
+  }
+}
+
 }  // namespace
 
 Case completed(Case test_case, const Space& space) {
@@ -67,9 +84,8 @@ Case completed(Case test_case, const Space& space) {
   reject_unknown("input", keys_of(test_case.inputs), inputs);
   reject_unknown("dim", keys_of(test_case.dims), keys_of(space.dims));
   reject_unknown("option", keys_of(test_case.options), keys_of(space.options));
-  for (const auto& [name, domain] : space.dims) {
-    test_case.dims.emplace(name, std::get<std::int64_t>(simplest(domain)));
-  }
+  complete_mesh(space.signature, test_case);
+  complete_dims(space, test_case);
   for (const auto& [name, domain] : space.options) {
     Option& value = test_case.options.emplace(name, simplest(domain)).first->second;
     value = in_type_of(domain, name, value);

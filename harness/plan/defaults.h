@@ -8,4 +8,7 @@ namespace rankcheck {
 // reads only the long forms.
 Signature with_defaults(Signature signature);
 
+// Those that its tensors name, in that order.
+std::vector<std::string> named_axes(const Signature& signature);
+
 }  // namespace rankcheck

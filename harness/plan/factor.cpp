@@ -109,13 +109,17 @@ class FactorParser {
 Variables factor_variables(const Signature& signature, const Case& test_case, int step) {
   const double rows = total_rows(test_case.steps.at(step).rows);
   const double ranks = test_case.world_size();
-  Variables variables{{"W", ranks}, {"N", rows}, {"n", rows / ranks}};
+  const double each = rows / test_case.size_of_axis(kDataAxis);
+  Variables variables{{"W", ranks}, {"N", rows}, {"n", each}};
+  for (const std::string& axis : test_case.axes) variables[axis] = test_case.size_of_axis(axis);
+  // A layout's own name for a dim wins, and that is often n.
+  if (!test_case.axes.empty() && test_case.dims.contains("n")) variables.erase("n");
   for (const auto& [name, size] : test_case.dims) variables.emplace(name, size);
   for (const auto& [name, value] : test_case.options) {
     if (const auto number = as_number(value)) variables.emplace(name, *number);
   }
   if (const auto size = variables.find(signature.micro_batch_option); size != variables.end()) {
-    variables.emplace("chunks", std::ceil(rows / ranks / size->second));
+    variables.emplace("chunks", std::ceil(each / size->second));
   }
   return variables;
 }

@@ -13,10 +13,11 @@ enum class Isolation : std::uint8_t {
   new_processes,   // The same, but forked anew for each run.
 };
 
-// What a run must be given. Both are slow, so a subject gets them only once it has shown the need.
+// What a run must be given. A subject gets each only once it has shown the need.
 struct Needs {
   Isolation isolation = Isolation::threads;
-  bool stand_in = false;  // For the GPU.
+  bool stand_in = false;    // For the GPU.
+  bool owns_steps = false;  // See Plan.
 
   bool operator==(const Needs&) const = default;
 };

@@ -23,6 +23,10 @@ struct Handling {
   // Autograd classes that alter the gradient on purpose are replaced by written-out stops.
   bool has_surrogates = false;
   std::set<std::string> frozen;  // Globs over parameters that take no step.
+  // These two are for a subject that takes its own steps. Its gradients are what autograd gives,
+  // before anything averages, clips or unscales them; and none is replaced by the reference's.
+  bool has_raw_gradients = false;
+  bool keeps_gradients = false;
 
   bool operator==(const Handling&) const = default;
 

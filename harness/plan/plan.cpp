@@ -12,6 +12,7 @@
 #include "harness/plan/completion.h"
 #include "harness/plan/defaults.h"
 #include "harness/plan/factor.h"
+#include "harness/plan/mesh_checks.h"
 
 namespace rankcheck {
 namespace {
@@ -25,6 +26,9 @@ const Family& find_family(const Declaration& declaration) {
   }
   if (!declaration.inputs.empty()) {
     throw UsageError("it has both a family and inputs; a family brings its own, so remove one");
+  }
+  if (!declaration.mesh.empty() || declaration.averaged || declaration.output) {
+    throw UsageError("a family brings its own mesh, averaged and output; list inputs to set those");
   }
   return found->second;
 }
@@ -41,6 +45,10 @@ void check_input(const Input& input) {
     reject("a dim is a name, or a size of 1 or more");
   }
   if (input.unit && input.dims.empty()) reject(R"(unit rows need a dim, as in rows("d"))");
+  if (input.kind == Input::Kind::integers && below(input.classes, 1)) {
+    reject("below must be 1 or more, or the name of a dim");
+  }
+  if (input.pad && input.ignore) reject("it has both pad and ignore; remove one");
   if (input.kind == Input::Kind::labels && below(input.classes, 1)) {
     reject("labels need at least 1 class");
   }
@@ -60,14 +68,19 @@ Signature own_signature(const Declaration& declaration) {
                                  registered_families().begin()->first));
   }
   std::ranges::for_each(declaration.inputs, check_input);
-  if (std::ranges::none_of(declaration.inputs, &Input::is_split)) {
-    throw UsageError("inputs needs one that is split over the ranks: rows, labels or tokens");
-  }
-  return {.inputs = declaration.inputs};
+  return {.inputs = declaration.inputs,
+          .mesh = declaration.mesh,
+          .averaged = declaration.averaged,
+          .result = declaration.output};
 }
 
 void check_scales(const Plan& plan) {
   Case smallest{.steps = {{.rows = {2, 2}}}};
+  smallest.axes = plan.signature().mesh;
+  for (const std::string& axis : smallest.axes) {
+    if (axis != kDataAxis) smallest.axis_sizes[axis] = 2;
+  }
+  if (!smallest.axes.empty() && !has_item(smallest.axes, kDataAxis)) smallest.steps[0].rows = {1};
   number_rows(smallest);
   const Variables variables =
       factor_variables(plan.signature(), completed(smallest, plan.declared), 0);
@@ -116,11 +129,13 @@ Plan resolve(const Subject& subject, const Ranges& ranges) {
     if (declaration.reference) throw UsageError("it declares both a reference and none");
     plan.set_reference(Plan::Reference::none);
   }
+  std::ranges::copy(declaration.layouts, std::back_inserter(signature.layouts));
+  signature = with_defaults(std::move(signature));
+  check_mesh(signature, declaration);
   if (declaration.backward && signature.output != Signature::Output::loss) {
     throw UsageError("backward=True needs a subject that returns a loss; remove it");
   }
   signature.backward = signature.backward || declaration.backward;
-  signature = with_defaults(std::move(signature));
   if (declaration.groups && !signature.takes_subgroups) reject_groups();
   const bool stateful = subject.factory.stateful || signature.is_layer() || signature.has_modules();
   if (const int steps = declaration.steps.value_or(1); steps < 1 || steps > limits::kSteps) {
@@ -151,6 +166,10 @@ std::string Plan::describe_reference() const {
 bool Plan::replays_draws() const {
   return std::ranges::any_of(signature().inputs,
                              [](const Input& input) { return input.form.replays_draws; });
+}
+
+bool Plan::has_parallelized_models() const {
+  return std::ranges::any_of(signature().inputs, &Input::is_parallelized);
 }
 
 bool Plan::skips(const std::string& property_or_tensor) const {

@@ -12,6 +12,7 @@
 
 namespace rankcheck {
 
+class Instrument;
 class RealWorld;
 
 // A subject with its family looked up and its declaration checked.
@@ -33,6 +34,9 @@ struct Plan {
   std::shared_ptr<Habits> habits = std::make_shared<Habits>();  // Copies of a plan share them.
   // An accepted fault makes the loss wrong, so the reference's gradient is not what to expect.
   bool has_known_wrong_value = false;
+  // Stands for an edit of the subject's source. It is in every run of that code that has no other
+  // instrument. Real ranks run without it.
+  std::shared_ptr<Instrument> edits;
 
   [[nodiscard]] const Signature& signature() const { return space.signature; }
   // Null for a subject in C++.
@@ -47,6 +51,9 @@ struct Plan {
   void set_reference(Reference kind);
   // The reference is given the subject's random draws.
   [[nodiscard]] bool replays_draws() const;
+  [[nodiscard]] bool has_parallelized_models() const;
+  // The subject has been seen to change its own parameters, so the harness takes no step.
+  [[nodiscard]] bool owns_steps() const { return habits->needs.owns_steps; }
   [[nodiscard]] bool skips(const std::string& property_or_tensor) const;
 };
 

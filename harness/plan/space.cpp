@@ -11,6 +11,7 @@
 #include "harness/case/limits.h"
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
+#include "harness/plan/mesh_space.h"
 
 namespace rankcheck {
 namespace {
@@ -107,13 +108,20 @@ void add_default_domains(Space& space) {
     }
     if (input.domain && input.dims.empty()) space.options.emplace(input.name, *input.domain);
   }
-  for (const Input& input : space.signature.inputs) {
+  const Signature& signature = space.signature;
+  if (!signature.row_dim.empty()) {
+    space.dims.emplace(signature.row_dim, whole_between(1, limits::kTotalRows));
+  }
+  const auto add_dims = [&](const Input& input) {
     for (const Extent& extent : input.dims) {
       if (const auto* name = std::get_if<std::string>(&extent)) {
         space.dims.emplace(*name, whole_between(1, kDefaultDim));
       }
     }
-  }
+  };
+  std::ranges::for_each(signature.inputs, add_dims);
+  std::ranges::for_each(signature.layouts, add_dims);
+  if (signature.result) add_dims(*signature.result);
 }
 
 // A name is taken under either keyword: whether `k` is a dim or an option is not the user's care.
@@ -164,6 +172,45 @@ void choose_world_sizes(const Declaration& declaration, const Ranges& ranges, Sp
   }
 }
 
+void choose_axes(const Declaration& declaration, const Ranges& ranges, Space& space) {
+  const Axes axes = space.signature.mesh.empty() ? Axes{kDataAxis} : space.signature.mesh;
+  for (const auto& [axis, sizes] : declaration.mesh_sizes) {
+    space.axes[axis] =
+        replaced(fmt::format("mesh[\"{}\"]", axis), whole_between(1, limits::kWorldSize), sizes);
+  }
+  for (const auto& [axis, asked] : ranges.mesh) {
+    if (!has_item(axes, axis)) continue;
+    Domain& sizes = space.axes.try_emplace(axis, asked).first->second;
+    const std::optional<Domain> both = intersection(sizes, asked);
+    if (!both) {
+      throw EmptySpace(fmt::format("--mesh asks for {} = {}, but it takes {}", axis,
+                                   describe(asked), describe(sizes)));
+    }
+    sizes = *both;
+  }
+  if (space.axes.empty()) return;
+  const bool is_free = declaration.world_sizes.empty() && ranges.world_sizes.empty();
+  const auto has_no_mesh = [&](int ranks) { return meshes_of(space, ranks).empty(); };
+  if (is_free && (space.axes.size() == axes.size() ||
+                  std::ranges::all_of(space.usual_world_sizes(), has_no_mesh))) {
+    // The axes say how large the world is. Any that they leave open is 1 or 2.
+    int most = 1;
+    for (const std::string& axis : axes) {
+      const auto sizes = space.axes.find(axis);
+      const Option largest = sizes == space.axes.end() ? Option(std::int64_t{2})
+                                                       : nearest(sizes->second, limits::kWorldSize);
+      most = std::min(most * static_cast<int>(*as_number(largest)), limits::kWorldSize);
+    }
+    space.world_sizes = counting(1, most);
+    space.usual_ranks = INT_MAX;
+  }
+  std::erase_if(space.world_sizes, has_no_mesh);
+  if (space.world_sizes.empty()) {
+    throw EmptySpace(fmt::format("the sizes of its axes make none of its world sizes, up to {}",
+                                 limits::kWorldSize));
+  }
+}
+
 void choose_rows(const Declaration& declaration, const Ranges& ranges, Space& space) {
   const int least = declaration.min_rows;
   if (least < 1 || least > limits::kTotalRows) {
@@ -205,12 +252,18 @@ void choose_dtypes(const Declaration& declaration, const Ranges& ranges, Space& 
 
 bool rows_fit(const Space& space, const Case& test_case) {
   if (!space.uneven && is_uneven(test_case)) return false;
+  // Then nothing has rows, or the user has given their number as a dim.
+  const Signature& signature = space.signature;
+  const bool follows_dims = signature.row_dim.empty()
+                                ? std::ranges::none_of(signature.inputs, &Input::is_split)
+                                : space.dims_chosen.contains(signature.row_dim);
   return std::ranges::all_of(test_case.steps, [&](const Step& step) {
     const int total = total_rows(step.rows);
     return total > 0 && total <= limits::kTotalRows &&
            (!space.fixed_rows || step.rows == test_case.rows()) &&
            std::ranges::all_of(step.rows, [&](int rows) {
-             return rows == 0 ? space.empty : std::ranges::binary_search(space.rows, rows);
+             return rows == 0 ? space.empty
+                              : follows_dims || std::ranges::binary_search(space.rows, rows);
            });
   });
 }
@@ -233,9 +286,10 @@ bool Space::contains(const Case& test_case) const {
       std::ranges::all_of(options, [&](const auto& option) {
         return option.second.contains(test_case.options.at(option.first));
       });
-  return arguments_fit && has_item(world_sizes, test_case.world_size()) &&
-         has_item(dtypes, test_case.dtype) && rows_fit(*this, test_case) &&
-         std::ssize(test_case.steps) <= max_steps && (strided || !has_strided_input(test_case)) &&
+  return arguments_fit && mesh_fits(*this, test_case) &&
+         has_item(world_sizes, test_case.world_size()) && has_item(dtypes, test_case.dtype) &&
+         rows_fit(*this, test_case) && std::ssize(test_case.steps) <= max_steps &&
+         (strided || !has_strided_input(test_case)) &&
          (!test_case.autocast || test_case.autocast == autocast) &&
          (test_case.group_size == 0 ||
           (groups && test_case.world_size() % test_case.group_size == 0)) &&
@@ -268,8 +322,9 @@ void Space::admit(const Case& test_case) {
   }
   for (auto& [name, domain] : dims) widen_domain(domain, test_case.dims.at(name));
   for (auto& [name, domain] : options) widen_domain(domain, test_case.options.at(name));
-  uneven = uneven || is_uneven(test_case);
-  empty = empty || has_empty_rank(test_case);
+  for (auto& [axis, sizes] : axes) widen_domain(sizes, std::int64_t{test_case.size_of_axis(axis)});
+  uneven = uneven || has_uneven_pieces(signature, test_case);
+  empty = empty || has_empty_piece(signature, test_case);
   groups = groups || test_case.group_size > 0;
   strided = strided || has_strided_input(test_case);
   max_steps = std::max(max_steps, static_cast<int>(test_case.steps.size()));
@@ -286,12 +341,13 @@ Space make_space(const Signature& signature, const Declaration& declaration, boo
               .strided = declaration.strided,
               .max_steps = stateful ? declaration.steps.value_or(kDefaultSteps) : 1,
               .usual_steps = declaration.steps.value_or(kUsualSteps),
-              .fixed_rows = declaration.fixed_rows};
+              .fixed_rows = declaration.fixed_rows || !signature.row_dim.empty()};
   add_default_domains(space);
   apply_declared("dims", declaration.dims, space);
   apply_declared("options", declaration.options, space);
   apply_asked_dims(ranges.dims, space);
   choose_world_sizes(declaration, ranges, space);
+  choose_axes(declaration, ranges, space);
   choose_rows(declaration, ranges, space);
   choose_dtypes(declaration, ranges, space);
   return space;

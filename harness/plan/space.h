@@ -22,6 +22,7 @@ struct Space {
   std::vector<Dtype> dtypes;
   std::map<std::string, Domain> dims;
   std::map<std::string, Domain> options;
+  std::map<std::string, Domain> axes;  // The sizes of those that may not have any.
   std::optional<Dtype> autocast;
   bool uneven = false;
   bool empty = false;

@@ -33,6 +33,10 @@ Feeder::Feeder(const Role& role) : role_(role) {
   if (role.on_gpu) rank_.device = context_.device = claim_gpu();
   rank_.test_case = &role.test_case;
   rank_.reading = role.options.reading;
+  rank_.mesh = context_.mesh = role.contract.mesh();
+  context_.test_case = &role.test_case;
+  context_.signature = &role.plan.signature();
+  rank_.has_bare_models = role.has_bare_models;
   describe_step(0);
   if (role.joins_subgroups) join_subgroup();
 }
@@ -60,17 +64,25 @@ void Feeder::join_subgroup() {
   rank_.group = make_group(fmt::format("ranks from {}", members.front()), members);
 }
 
+Axes Feeder::split_axes(const Input& input, int step) const {
+  return Placement{.splits = role_.contract.placement_of(input, step).splits}.axes();
+}
+
 NamedTensors Feeder::feed(int step, RunTaps& taps) {
   describe_step(step);
   NamedTensors leaves;
   for (const Input& input : role_.plan.signature().inputs) {
     if (!input.is_tensor()) continue;
-    const bool real = input.kind == Input::Kind::rows || input.kind == Input::Kind::shared;
+    const bool real = !input.is_integer();
     const Layout layout =
         input.is_scalar() ? Layout::contiguous : role_.test_case.inputs.at(input.name).layout;
     Array values = role_.contract.input_of(context_.rank, input, role_.batch, step);
     if (const auto& noise = role_.options.noise; noise && noise->on_inputs && real) {
-      add_noise(values, *noise, Random(noise->seed).at(input.name).at(step).at(context_.rank));
+      // Ranks that hold the same piece must still do so.
+      const int piece = role_.test_case.axes.empty()
+                            ? context_.rank
+                            : position_along(rank_.mesh, split_axes(input, step), context_.rank);
+      add_noise(values, *noise, Random(noise->seed).at(input.name).at(step).at(piece));
     }
     at::Tensor tensor =
         to_tensor(values, real ? type_for(dtype_of(input, role_.test_case)) : at::kLong,
@@ -99,10 +111,18 @@ std::vector<std::string> Feeder::changed_inputs(int step) const {
 
 Feeder::Upstream Feeder::upstream_of(const at::Tensor& output, const Array& values,
                                      int step) const {
+  std::vector<Array> declared;
+  if (role_.plan.signature().result) {
+    declared.push_back(role_.contract.upstream_of(context_.rank, role_.batch, step));
+  }
   const std::span<const Array> pieces =
-      role_.contract.upstreams_of(context_.rank, role_.batch, step);
+      declared.empty() ? role_.contract.upstreams_of(context_.rank, role_.batch, step) : declared;
   Upstream upstream{.root = output, .layout = layout_for(role_.test_case.upstream_layout)};
-  for (const Array& piece : pieces) append_rows(upstream.gradient, piece);
+  upstream.gradient = pieces.front();
+  for (const Array& piece : pieces.subspan(1)) append_rows(upstream.gradient, piece);
+  if (upstream.gradient.data.empty() || upstream.gradient.shape.empty()) {
+    upstream.layout = Layout::contiguous;
+  }
   const bool serves_all = role_.plan.signature().output == Signature::Output::all_rows;
   const Shape wanted = serves_all ? pieces.front().shape : upstream.gradient.shape;
   if (values.shape != wanted) {

@@ -33,6 +33,7 @@ class Feeder {
  private:
   [[nodiscard]] at::ScalarType type_for(Dtype dtype) const;
   [[nodiscard]] Layout layout_for(Layout layout) const;
+  [[nodiscard]] Axes split_axes(const Input& input, int step) const;
   void describe_step(int step);
   void join_subgroup();
 

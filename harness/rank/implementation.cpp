@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <set>
 #include <string>
+#include "harness/base/text.h"
+#include "harness/rank/whole.h"
 #include "harness/tensors/random_state.h"
 #include "harness/tensors/tensors.h"
+#include "rankcheck/errors.h"
 #include "rankcheck/model.h"
 
 namespace rankcheck {
@@ -34,7 +37,8 @@ void Implementation::build_models() {
     if (factory == role_.plan.models.end()) continue;
     const std::string twin = input.form.same_as ? input.form.same_as(role_.test_case) : "";
     rank_.models[input.name] =
-        twin.empty() ? std::make_shared<DataParallel>(factory->second(rank_), rank_.world,
+        twin.empty() ? std::make_shared<DataParallel>(factory->second(rank_),
+                                                      rank_.along(role_.contract.averaged()),
                                                       rank_.dtype, rank_.device)
                      : rank_.models.at(twin);
   }
@@ -64,34 +68,83 @@ State Implementation::state() const {
 Implementation::Tensors Implementation::tensors() const {
   State own = state();
   std::ranges::move(own.synced_parameters, std::back_inserter(own.parameters));
-  return {.parameters = std::move(own.parameters), .buffers = std::move(own.buffers)};
+  return {.parameters = std::move(own.parameters),
+          .buffers = std::move(own.buffers),
+          .optimizer = std::move(own.optimizer)};
+}
+
+void Implementation::load(const std::string& name, const at::Tensor& tensor,
+                          const NamedArrays& start, bool overwrites, RankRecord& record) const {
+  RankContext& context = RankContext::current();
+  if (is_hosted(tensor)) {
+    record.has_uneven_state |= context.host->is_uneven_beyond(tensor, role_.contract.averaged());
+  }
+  const auto found = start.find(name);
+  const Array own = found == start.end() ? Array()
+                                         : role_.contract.piece_of_state(
+                                               context.rank, name, found->second, role_.batch);
+  // The start was built in the case's dtype.
+  const auto starts_alike = [&] {
+    const at::Tensor whole = whole_of(tensor);
+    const PlainOps plain;
+    return to_array(whole) == own ||
+           (role_.in_float64 && to_array(whole.to(scalar_type_of(role_.test_case.dtype))) == own);
+  };
+  if (found == start.end() || tensor.sizes() != own.shape || (!overwrites && !starts_alike())) {
+    record.private_state[name] = to_array(whole_of(tensor));
+  } else if (overwrites || role_.in_float64) {
+    assign_whole(tensor, own);
+  }
+}
+
+void Implementation::check_layouts(const State& state) const {
+  const Signature& signature = role_.plan.signature();
+  const Batch& batch = role_.batch;
+  if (signature.mesh.empty() || (batch.parameters.empty() && batch.buffers.empty()) ||
+      !unequal_state(role_.plan, role_.test_case, batch).empty()) {
+    return;
+  }
+  std::vector<std::string> names = keys_of(batch.parameters);
+  std::ranges::copy(keys_of(batch.buffers), std::back_inserter(names));
+  for (const Input& layout : signature.layouts) {
+    const auto matches = [&](const std::string& name) { return glob_matches(layout.name, name); };
+    if (std::ranges::any_of(names, matches)) continue;
+    throw UsageError(fmt::format("its layouts name '{}', which matches nothing; it has {}",
+                                 layout.name, spoken_list(names)));
+  }
+  for (const NamedTensors* parameters : {&state.parameters, &state.synced_parameters}) {
+    for (const auto& [name, tensor] : *parameters) {
+      const auto whole = batch.parameters.find(name);
+      if (whole == batch.parameters.end() || role_.plan.skips(name)) continue;
+      const Shape wanted =
+          role_.contract.piece_of_state(RankContext::current().rank, name, whole->second, batch)
+              .shape;
+      if (tensor.sizes() == wanted) continue;
+      throw UsageError(fmt::format(
+          R"(its parameter {} has the shape {} on one device and {} on the mesh {}, where {} {}; )"
+          R"(name the dim that is split, as in layouts={{"{}": "h/{} d"}})",
+          name, whole->second.shape, tensor.sizes().vec(), role_.contract.mesh(),
+          layout_of_state(signature, name) != nullptr ? "its layout gives" : "no layout means",
+          wanted, signature.has_modules() ? name.substr(name.find('.') + 1) : name,
+          signature.mesh.back()));
+    }
+  }
 }
 
 void Implementation::load_state(RankRecord& record) const {
-  // The start was built in the case's dtype.
-  const auto starts_alike = [&](const at::Tensor& tensor, const Array& start) {
-    const PlainOps plain;
-    return to_array(tensor) == start ||
-           (role_.in_float64 &&
-            to_array(tensor.to(scalar_type_of(role_.test_case.dtype))) == start);
-  };
-  const auto load = [&](const NamedTensors& tensors, const NamedArrays& start, bool overwrite) {
-    for (const auto& [name, tensor] : tensors) {
-      const auto found = start.find(name);
-      if (found == start.end() || tensor.sizes() != found->second.shape ||
-          (!overwrite && !starts_alike(tensor, found->second))) {
-        record.private_state[name] = to_array(tensor);
-      } else if (overwrite || role_.in_float64) {
-        assign(tensor, found->second);
-      }
-    }
-  };
   const State own = state();
+  check_layouts(own);
   for (const auto& [name, tensor] : own.synced_parameters) record.synced_parameters.insert(name);
   record.local_buffers.insert(own.local_buffers.begin(), own.local_buffers.end());
-  load(own.parameters, role_.batch.parameters, true);
-  load(own.synced_parameters, role_.batch.parameters, true);
-  load(own.buffers, role_.batch.buffers, role_.loads_buffers);
+  for (const NamedTensors* parameters : {&own.parameters, &own.synced_parameters}) {
+    for (const auto& [name, tensor] : *parameters) {
+      load(name, tensor, role_.batch.parameters, true, record);
+    }
+  }
+  for (const auto& [name, tensor] : own.buffers) {
+    load(name, tensor, role_.batch.buffers,
+         role_.loads_buffers || layout_of_state(role_.plan.signature(), name) != nullptr, record);
+  }
 }
 
 }  // namespace rankcheck

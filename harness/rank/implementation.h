@@ -19,6 +19,7 @@ class Implementation {
   struct Tensors {
     NamedTensors parameters;  // Its own, and then its models'.
     NamedTensors buffers;
+    NamedTensors optimizer;
   };
   [[nodiscard]] Tensors tensors() const;
 
@@ -39,6 +40,9 @@ class Implementation {
   void seed(std::uint64_t value, bool host_too) const;
   [[nodiscard]] State state() const;
   void load_state(RankRecord& record) const;
+  void load(const std::string& name, const at::Tensor& tensor, const NamedArrays& start,
+            bool overwrites, RankRecord& record) const;
+  void check_layouts(const State& state) const;
 
   const Role& role_;
   Rank& rank_;

@@ -4,18 +4,18 @@
 #include "harness/calls/group.h"
 #include "harness/calls/rank_context.h"
 #include "harness/case/array.h"
+#include "harness/rank/whole.h"
 #include "harness/tensors/tensors.h"
 
 namespace rankcheck {
 namespace {
 
-Array summed_over_ranks(const Array& gradient) {
-  RankContext& context = RankContext::current();
-  if (context.world_size == 1) return gradient;
+Array summed_along(const Axes& axes, const Mesh& mesh, const Array& gradient) {
+  const RankContext& context = RankContext::current();
+  if (size_along(mesh, axes) == 1) return gradient;
   std::vector total{to_tensor(gradient, at::kDouble, Layout::contiguous, context.device)};
-  context.in_training_loop = true;
-  world_group()->allreduce(total)->wait();
-  context.in_training_loop = false;
+  const HarnessAtWork harness;
+  group_of(ranks_along(mesh, axes, context.rank))->allreduce(total)->wait();
   return to_array(total.front());
 }
 
@@ -28,12 +28,12 @@ void take_sgd_step(const Role& role, const RankRecord& record, const NamedTensor
     parameter.mutable_grad().reset();
     if (record.private_state.contains(name) || !role.contract.takes_steps(name)) continue;
     const Rule rule = role.contract.gradient_rule(name, record.synced_parameters.contains(name),
-                                                  RankContext::current().step);
+                                                  role.batch, RankContext::current().step);
     const Array& own = gradients.at(name);
-    Array updated = to_array(parameter);
-    add_scaled(updated, rule.is_partial() ? summed_over_ranks(own) : own,
+    Array updated = to_array(whole_of(parameter));
+    add_scaled(updated, summed_along(rule.placement.partial, role.contract.mesh(), own),
                -kLearningRate / rule.divisor);
-    assign(parameter, updated);
+    assign_whole(parameter, updated);
     taps.introduce(parameter, &updated);
   }
 }

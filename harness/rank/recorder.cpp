@@ -24,11 +24,15 @@ NamedTensors Recorder::record_terms(const NamedTensors& terms, StepRecord& recor
     }
     if (term.numel() == 1) {
       record.terms[name] = taps_.values_of(term).data.front();
+    } else if (role_.contract.is_replicated(name) && !term.requires_grad()) {
+      record.metrics[name.empty() ? kOutput : name] = taps_.values_of(term);
+      record.terms_of_loss.erase(name);
     } else if (!is_of_loss) {
       rank_.left_out.insert(name);
     } else {
       throw UsageError(fmt::format(
-          "it returns {}of shape {}, where a scalar loss is expected; reduce it, as with .mean()",
+          "it returns {}of shape {}, where a scalar loss is expected; reduce it, as with .mean(), "
+          "or declare output=",
           name.empty() ? "a tensor " : fmt::format("the term '{}' ", name), term.sizes().vec()));
     }
   }

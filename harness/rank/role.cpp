@@ -12,7 +12,9 @@ Role subject_role(const Plan& plan, const Case& test_case, const Batch& batch,
           .contract = Contract(plan, test_case, Side::subject),
           .on_gpu = plan.on_gpu,
           .is_shadowed = plan.handling.is_shadowed,
-          .loads_buffers = !plan.is_own_reference()};
+          .loads_buffers = !plan.is_own_reference(),
+          // Autograd gives a sharded parameter no gradient of its own.
+          .has_bare_models = plan.handling.has_raw_gradients};
 }
 
 Role reference_role(const Plan& plan, const Case& test_case, const Batch& batch,
@@ -35,9 +37,10 @@ Role reference_role(const Plan& plan, const Case& test_case, const Batch& batch,
           .has_strides = false,
           .joins_subgroups = false,
           .replays_draws = true,
-          .may_leave_backward = plan.reference_kind == Plan::Reference::declared,
+          .may_leave_backward = plan.reference_kind != Plan::Reference::itself,
           .watches_inputs = false,
-          .defines_output = true};
+          .defines_output = true,
+          .has_bare_models = !options.parallelizes || plan.handling.has_raw_gradients};
 }
 
 }  // namespace rankcheck

@@ -27,6 +27,7 @@ struct Role {
   bool watches_inputs = true;       // For writes to them.
   // Its one output stands for that of every rank, and a wrong shape is misuse and no finding.
   bool defines_output = false;
+  bool has_bare_models = false;  // See Rank.
 };
 
 Role subject_role(const Plan& plan, const Case& test_case, const Batch& batch,

@@ -1,6 +1,7 @@
 #include "harness/rank/run_taps.h"
 
 #include "harness/case/shape.h"
+#include "harness/rank/whole.h"
 #include "harness/taps/noise.h"
 #include "harness/taps/watch.h"
 #include "harness/taps/widen.h"
@@ -27,6 +28,9 @@ RunTaps::RunTaps(const Role& role, OpSummary& ops, RankRecord& record)
     std::unique_ptr<RankInstrument> instrument = options.instrument->attach();
     context_.instrument = instrument.get();
     add(above_, std::move(instrument));
+    for (auto* each = context_.instrument->inner.get(); each != nullptr; each = each->inner.get()) {
+      above_.push_back(each);
+    }
   }
   if (const Drawing drawing = role.plan.handling.drawing; drawing != Drawing::as_written) {
     above_.push_back(&draws_.emplace(drawing));
@@ -55,10 +59,9 @@ void RunTaps::begin_draws(DrawTap& draws, int step) {
   const std::vector<int>& rows = role_.test_case.steps[step].rows;
   std::optional<std::span<const DrawShape>> of_reference;
   if (!role_.defines_output) of_reference = role_.batch.steps[step].draws;
+  const int shard = position_along(role_.contract.mesh(), {kDataAxis}, context_.rank);
   draws.begin_step(Random(role_.test_case.seed).at("draws").at(role_.options.random_state).at(step),
-                   {.first = first_row(rows, context_.rank),
-                    .own = rows[context_.rank],
-                    .all = total_rows(rows)},
+                   {.first = first_row(rows, shard), .own = rows[shard], .all = total_rows(rows)},
                    of_reference);
 }
 
@@ -91,13 +94,14 @@ void RunTaps::end_run() {
 
 void RunTaps::introduce(const at::Tensor& tensor, const Array* values) {
   if (stops_) stops_->know(tensor);
-  if (!shadows_ || !is_narrow(tensor.scalar_type())) return;
+  if (!shadows_ || !is_narrow(tensor.scalar_type()) || is_hosted(tensor)) return;
   shadows_->store(tensor, to_tensor(values != nullptr ? *values : to_array(tensor), at::kDouble,
                                     Layout::contiguous, tensor.device()));
 }
 
 Array RunTaps::values_of(const at::Tensor& tensor) const {
-  return to_array(shadows_ ? shadows_->of(tensor) : tensor);
+  const at::Tensor whole = whole_of(tensor);
+  return to_array(shadows_ ? shadows_->of(whole) : whole);
 }
 
 }  // namespace rankcheck

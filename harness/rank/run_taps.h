@@ -39,7 +39,11 @@ class RunTaps {
 
   // For a tensor that the harness gives the step. `values`, if given, are its exact ones.
   void introduce(const at::Tensor& tensor, const Array* values = nullptr);
-  [[nodiscard]] bool needs_introductions() const { return shadows_ || stops_; }
+  [[nodiscard]] bool needs_introductions() const {
+    return shadows_ || stops_ || context_.instrument != nullptr;
+  }
+  // For a step that may turn on the sign of a tiny number, where no op shows it.
+  void note_kink() { ops_.has_kinks = true; }
   // What a tensor holds, without the rounding that a shadowed run leaves out.
   [[nodiscard]] Array values_of(const at::Tensor& tensor) const;
 

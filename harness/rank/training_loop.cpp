@@ -9,6 +9,7 @@
 #include "harness/case/array.h"
 #include "harness/rank/optimizer.h"
 #include "harness/rank/recorder.h"
+#include "harness/rank/whole.h"
 #include "harness/tensors/tensors.h"
 #include "rankcheck/errors.h"
 
@@ -23,7 +24,7 @@ TrainingLoop::TrainingLoop(const Role& role, RunTaps& taps, RankRecord& record)
       implementation_(role, feeder_.rank(), record) {}
 
 void TrainingLoop::copy_state_to(Batch& batch) const {
-  const auto [parameters, buffers] = implementation_.tensors();
+  const auto [parameters, buffers, optimizer] = implementation_.tensors();
   recorder_.record_values(parameters, batch.parameters);
   recorder_.record_values(buffers, batch.buffers);
 }
@@ -43,18 +44,18 @@ StepRecord TrainingLoop::run_step(int step) {
   heartbeat.start_turn(context_.rank);
   take_draws_to_replay(step);
   taps_.begin_step(step);
+  const std::unique_ptr<OwnStep> own_step =
+      role_.plan.signature().backward
+          ? std::make_unique<OwnStep>(role_, implementation_, taps_, record_)
+          : nullptr;
   prepare_state(step);
   const NamedTensors leaves = feeder_.feed(step, taps_);
-  const NamedTensors terms = forward();
-  const auto undefined = [](const auto& term) { return !term.second.defined(); };
-  if (terms.empty() || std::ranges::any_of(terms, undefined)) {
-    throw UsageError("it returns nothing; return the loss");
-  }
+  const NamedTensors terms = call_subject(leaves, own_step.get());
 
   StepRecord record;
   if (role_.plan.signature().output == Signature::Output::loss) {
     const NamedTensors of_loss = recorder_.record_terms(terms, record);
-    if (!has_called_backward()) backward_from_terms(of_loss);
+    if (!has_called_backward(own_step.get())) backward_from_terms(of_loss);
   } else {
     if (terms.size() != 1) throw UsageError("it must return one tensor, not several");
     backward_from_output(terms.front().second, step, record);
@@ -62,11 +63,29 @@ StepRecord TrainingLoop::run_step(int step) {
   if (!ends_after_forward()) {
     recorder_.record_gradients(leaves, record);
     if (role_.watches_inputs) record.changed_inputs = feeder_.changed_inputs(step);
-    update_state(record);
+    update_state(record, own_step.get());
   }
   recorder_.record_submissions(context_, record);
   taps_.end_step(record);
   return record;
+}
+
+NamedTensors TrainingLoop::call_subject(const NamedTensors& leaves, OwnStep* own_step) {
+  RankInstrument* instrument = context_.instrument;
+  if (instrument != nullptr) {
+    for (const auto& [name, leaf] : leaves) instrument->on_leaf(name, leaf);
+    for (const auto& [name, input] : feeder_.rank().tensors) instrument->on_leaf(name, input);
+  }
+  if (own_step != nullptr) own_step->begin();
+  NamedTensors terms = forward();
+  if (own_step != nullptr) own_step->end();
+  const auto undefined = [](const auto& term) { return !term.second.defined(); };
+  if (terms.empty() || std::ranges::any_of(terms, undefined)) {
+    throw UsageError("it returns nothing; return the loss");
+  }
+  if (instrument == nullptr) return terms;
+  for (auto& [name, term] : terms) instrument->on_result(name, term);
+  return terms;
 }
 
 bool TrainingLoop::ends_after_forward() const {
@@ -76,14 +95,22 @@ bool TrainingLoop::ends_after_forward() const {
 void TrainingLoop::prepare_state(int step) {
   const NamedArrays& shifts = role_.batch.steps[step].shifts;
   if (shifts.empty() && !taps_.needs_introductions()) return;
-  const auto [parameters, buffers] = implementation_.tensors();
-  for (const auto& [name, buffer] : buffers) taps_.introduce(buffer);
+  const auto [parameters, buffers, optimizer] = implementation_.tensors();
+  for (const auto& [name, buffer] : buffers) {
+    if (context_.instrument != nullptr) context_.instrument->on_leaf(name, buffer);
+    taps_.introduce(buffer);
+  }
   for (const auto& [name, parameter] : parameters) {
-    Array values = to_array(parameter);
-    if (const auto shift = shifts.find(name); shift != shifts.end()) {
-      add_scaled(values, shift->second, 1);
-      assign(parameter, values);
+    if (context_.instrument != nullptr) context_.instrument->on_leaf(name, parameter);
+    const auto shift = shifts.find(name);
+    if (shift == shifts.end()) {
+      taps_.introduce(parameter);
+      continue;
     }
+    Array values = to_array(whole_of(parameter));
+    add_scaled(values,
+               role_.contract.piece_of_state(context_.rank, name, shift->second, role_.batch), 1);
+    assign_whole(parameter, values);
     taps_.introduce(parameter, &values);
   }
 }
@@ -114,12 +141,17 @@ NamedTensors TrainingLoop::forward() {
   return instance.step(feeder_.rank());
 }
 
-bool TrainingLoop::has_called_backward() {
-  if (!role_.plan.signature().backward) return false;
-  if (!role_.may_leave_backward) return true;
+bool TrainingLoop::has_called_backward(const OwnStep* own_step) {
+  if (own_step == nullptr) return false;
+  if (!role_.may_leave_backward || own_step->has_stepped()) return true;
   const auto has_gradient = [](const auto& leaf) { return leaf.second.grad().defined(); };
-  return std::ranges::any_of(implementation_.tensors().parameters, has_gradient) ||
-         std::ranges::any_of(feeder_.rank().tensors, has_gradient);
+  if (std::ranges::any_of(implementation_.tensors().parameters, has_gradient) ||
+      std::ranges::any_of(feeder_.rank().tensors, has_gradient)) {
+    return true;
+  }
+  if (!role_.plan.owns_steps()) return false;
+  throw UsageError(
+      "it takes no step, while the subject changes its own parameters; give it the same optimizer");
 }
 
 void TrainingLoop::backward_from_terms(const NamedTensors& terms) {
@@ -154,15 +186,20 @@ void TrainingLoop::backward(const std::vector<at::Tensor>& roots,
   implementation_.instance().backward(roots, gradients);
 }
 
-void TrainingLoop::update_state(StepRecord& record) {
-  const auto [parameters, buffers] = implementation_.tensors();
+void TrainingLoop::update_state(StepRecord& record, OwnStep* own_step) {
+  const auto [parameters, buffers, optimizer] = implementation_.tensors();
   for (const auto& [name, parameter] : parameters) {
     if (!feeder_.rank().tensors.contains(name)) continue;
     throw UsageError(fmt::format("'{}' names both an input and a parameter; rename one", name));
   }
   recorder_.record_values(buffers, record.buffers);
-  recorder_.record_gradients(parameters, record);
-  take_sgd_step(role_, record_, parameters, record.gradients, taps_);
+  if (role_.plan.owns_steps()) {
+    record.gradients.merge(own_step->take_gradients());
+    recorder_.record_values(optimizer, record.optimizer);
+  } else {
+    recorder_.record_gradients(parameters, record);
+    take_sgd_step(role_, record_, parameters, record.gradients, taps_);
+  }
   recorder_.record_values(parameters, record.parameters);
 }
 

@@ -3,6 +3,7 @@
 #include <vector>
 #include "harness/rank/feeder.h"
 #include "harness/rank/implementation.h"
+#include "harness/rank/own_steps.h"
 #include "harness/rank/recorder.h"
 #include "harness/rank/run_taps.h"
 
@@ -21,13 +22,14 @@ class TrainingLoop {
   StepRecord run_step(int step);
   void take_draws_to_replay(int step);
   void prepare_state(int step);
+  NamedTensors call_subject(const NamedTensors& leaves, OwnStep* own_step);
   NamedTensors forward();
   [[nodiscard]] bool ends_after_forward() const;
-  [[nodiscard]] bool has_called_backward();
+  [[nodiscard]] bool has_called_backward(const OwnStep* own_step);
   void backward_from_terms(const NamedTensors& terms);
   void backward_from_output(const at::Tensor& output, int step, StepRecord& record);
   void backward(const std::vector<at::Tensor>& roots, std::vector<at::Tensor> gradients);
-  void update_state(StepRecord& record);
+  void update_state(StepRecord& record, OwnStep* own_step);
 
   const Role& role_;
   RunTaps& taps_;

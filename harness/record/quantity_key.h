@@ -7,7 +7,17 @@
 namespace rankcheck {
 
 // In the order in which they are compared.
-enum class Kind : std::uint8_t { loss, term, output, gradient, mask, buffer, statistic, parameter };
+enum class Kind : std::uint8_t {
+  loss,
+  term,
+  output,
+  gradient,
+  mask,
+  buffer,
+  statistic,
+  parameter,
+  optimizer
+};
 
 // What the forward pass returns.
 inline bool is_value(Kind kind) {

@@ -25,10 +25,12 @@ struct StepRecord {
   NamedArrays gradients;  // Zeros where there was none.
   NamedArrays exposed;
   NamedArrays buffers;
-  NamedArrays parameters;  // After the SGD step.
+  NamedArrays parameters;  // After the step.
   std::vector<std::string> changed_inputs;
   std::map<std::int64_t, std::vector<double>> draws;  // By row number; see replayable_draw.
   std::vector<DrawShape> draw_shapes;                 // Where draws are shared.
+  NamedArrays metrics;                                // Replicated terms that are no scalars.
+  NamedArrays optimizer;                              // The state of the subject's own.
 };
 
 // One read of a tensor that has gradient, through which none flows back.
@@ -55,6 +57,9 @@ struct RankRecord {
   bool has_unshared_draws = false;
   std::vector<Stop> stops;           // Of the last step, if they are traced.
   std::set<std::string> surrogates;  // The autograd classes that were replaced.
+  std::set<std::string> notes;
+  bool has_uneven_state = false;         // The model's own code has split a parameter unequally.
+  bool has_backward_after_step = false;  // Within one call.
 };
 
 // What the taps saw of a run's ops.
@@ -115,7 +120,8 @@ struct RunOptions {
   std::optional<Noise> noise;
   bool in_case_dtype = false;  // Not in float64.
   const Run* draws_of = nullptr;
-  int reading = 0;  // See Signature::readings.
+  int reading = 0;            // See Signature::readings.
+  bool parallelizes = false;  // Its models, on a mesh of ones.
 };
 
 }  // namespace rankcheck

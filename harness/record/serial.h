@@ -5,10 +5,11 @@
 #include "harness/base/serial.h"
 #include "harness/case/json.h"
 #include "harness/case/likeness.h"
+#include "harness/record/change.h"
 #include "harness/record/failure.h"
 #include "harness/record/remarks.h"
 #include "harness/record/run.h"
-#include "rankcheck/array.h"
+#include "rankcheck/result.h"
 
 namespace rankcheck {
 
@@ -39,8 +40,10 @@ RANKCHECK_MESSAGE(SourcePlace, file, line, column, end_line, end_column)
 RANKCHECK_MESSAGE(CallOrigin, place, called_from, in_backward, by_training_loop)
 RANKCHECK_MESSAGE(CallWarning, problem, operation, origin)
 RANKCHECK_MESSAGE(Likeness, backend, why)
+RANKCHECK_MESSAGE(Change, kind, site, op, axis, operand, factor)
+RANKCHECK_MESSAGE(Place, file, line, what)
 RANKCHECK_MESSAGE(Remarks, notes, late_imports, depends_on_backend, met_breakpoint, wants_stand_in,
-                  wants_own_process, cannot_run)
+                  wants_own_process, owns_steps, cannot_run)
 
 RANKCHECK_MESSAGE(Noise, dtype, amplitude, seed, on_inputs)
 RANKCHECK_MESSAGE(DrawShape, shape, outcomes, is_permutation)
@@ -48,11 +51,12 @@ RANKCHECK_MESSAGE(Stop, number, site, place, function, value, is_declared, is_se
                   feeds_collective, is_used_locally, leaves_torch)
 // All but its pointers, which harness/cluster/protocol.h sends by their contents.
 RANKCHECK_MESSAGE(RunOptions, forward_only, watch, widen, random_state, eager, only_rank,
-                  traces_stops, held, varies_constants, noise, in_case_dtype, reading)
+                  traces_stops, held, varies_constants, noise, in_case_dtype, reading, parallelizes)
 RANKCHECK_MESSAGE(StepRecord, terms, terms_of_loss, has_gradient, output, gradients, exposed,
-                  buffers, parameters, changed_inputs, draws, draw_shapes)
+                  buffers, parameters, changed_inputs, draws, draw_shapes, metrics, optimizer)
 RANKCHECK_MESSAGE(RankRecord, steps, synced_parameters, private_state, local_buffers, left_out,
-                  has_unshared_draws, stops, surrogates)
+                  has_unshared_draws, stops, surrogates, notes, has_uneven_state,
+                  has_backward_after_step)
 RANKCHECK_MESSAGE(OpSummary, dtypes, has_kinks, draws, autocasts, uses_numpy, overflows_scaler)
 
 // Out of line, since its many alternatives are slow to compile.

@@ -31,6 +31,17 @@ std::string shell_word(const std::string& text) {
   return quoted + "'";
 }
 
+// From here, or from the folder of installed packages.
+std::string short_path(const std::string& file) {
+  constexpr std::string_view kInstalled = "-packages/";
+  if (const std::size_t at = file.rfind(kInstalled); at != std::string::npos) {
+    return file.substr(at + kInstalled.size());
+  }
+  std::error_code error;
+  const std::string near = std::filesystem::proximate(file, error).string();
+  return error || near.starts_with("../..") ? file : near;
+}
+
 std::string describe_coverage(const SubjectResult& result) {
   const Coverage& coverage = result.coverage;
   const Tally total = coverage.total();
@@ -42,7 +53,11 @@ std::string describe_coverage(const SubjectResult& result) {
   std::erase_if(properties,
                 [&](const std::string& name) { return !coverage.properties.contains(name); });
   std::string sizes = spoken_ranges({coverage.world_sizes.begin(), coverage.world_sizes.end()});
-  if (coverage.most_rows > 0) {
+  for (const auto& [axis, along] : coverage.axis_sizes) {
+    sizes += fmt::format("; {} {}", axis, spoken_ranges({along.begin(), along.end()}));
+  }
+  if (coverage.most_rows > 0 &&
+      (coverage.axis_sizes.empty() || coverage.axis_sizes.contains(kDataAxis))) {
     sizes += fmt::format("; up to {} a rank and {} in all",
                          counted(coverage.most_rows_on_a_rank, "row"), coverage.most_rows);
   }
@@ -72,6 +87,23 @@ std::string describe_warnings(const SubjectResult& result) {
     text += wrapped(fmt::format("Warning: {}{}.", each.front(), more));
   }
   return text;
+}
+
+std::string describe_places(const Finding& finding) {
+  std::string text;
+  for (auto place = finding.places.begin(); place != finding.places.end(); ++place) {
+    const auto own = static_cast<std::size_t>(place->line - place->first_line);
+    std::string code = own < place->source.size() ? place->source[own] : "";
+    code.erase(0, code.find_first_not_of(" \t"));
+    text += fmt::format("{}:{}{}{}\n", short_path(place->file), place->line,
+                        code.empty() ? "" : "   ", code);
+    // Places that share an account show it once.
+    if (place + 1 == finding.places.end() || place[1].what != place->what) {
+      text += indented(wrapped(place->what), 2);
+    }
+  }
+  if (!finding.repair.empty()) text += wrapped("Repair: " + finding.repair);
+  return text.empty() ? text : "\n" + text;
 }
 
 std::string describe_verdict(const SubjectResult& result) {
@@ -160,6 +192,7 @@ std::string describe(const std::string& subject, const Finding& finding) {
   if (!finding.text.empty()) return finding.text;
   std::string body = wrapped(finding.message);
   if (!finding.detail.empty()) body += "\n" + indented(finding.detail, 2);
+  body += describe_places(finding);
   const bool shrunk = finding.cases_to_find > 0 || finding.smallest != finding.original;
   std::string heading =
       fmt::format("\n{}: {}", shrunk ? "Smallest case" : "Case", describe(finding.smallest));
@@ -186,8 +219,10 @@ std::string describe(const std::string& subject, const Finding& finding) {
   const std::string age = !history          ? ""
                           : history->is_new ? ", new"
                                             : ", known since " + history->first_seen;
-  return fmt::format("{} {}: {} ({}){}\n\n{}\n", accepted ? "ACCEPTED" : "FAIL", subject,
-                     finding.property, finding.cause, age, indented(body, 2));
+  const bool names_axis = !finding.axis.empty() && !finding.smallest.axes.empty();
+  return fmt::format("{} {}: {} ({}){}{}\n\n{}\n", accepted ? "ACCEPTED" : "FAIL", subject,
+                     finding.property, finding.cause, names_axis ? " along " + finding.axis : "",
+                     age, indented(body, 2));
 }
 
 }  // namespace rankcheck

@@ -11,6 +11,7 @@
 #include "harness/case/shape.h"
 #include "harness/case/values.h"
 #include "harness/report/table.h"
+#include "harness/report/words/numbers.h"
 
 namespace rankcheck {
 namespace {
@@ -27,26 +28,18 @@ void add_dims(const Case& test_case, std::vector<std::string>& parts) {
   for (const auto& [name, size] : test_case.dims) parts.push_back(fmt::format("{}={}", name, size));
 }
 
-// The fewest digits, from 3, that tell the two apart.
-int digits_for(const Array& expected, const Array& got) {
-  constexpr int kMostDigits = 16;
-  const double share = max_difference(expected.data, got.data) / max_abs(expected);
-  return share > 0 && share < 1
-             ? std::clamp(2 - static_cast<int>(std::log10(share)), 3, kMostDigits)
-             : 3;
+// "4 ranks as dp=2 x tp=2"
+std::string describe_world(const Case& test_case) {
+  std::vector<std::string> axes;
+  for (const std::string& axis : test_case.axes) {
+    axes.push_back(fmt::format("{}={}", axis, test_case.size_of_axis(axis)));
+  }
+  const std::string ranks = counted(test_case.world_size(), "rank");
+  return axes.empty() ? ranks : fmt::format("{} as {}", ranks, fmt::join(axes, " x "));
 }
 
-std::string numbers(const Array& array, int digits, double size) {
-  constexpr std::size_t kMostShown = 8;
-  constexpr double kRounding = 1e-14;
-  std::vector<std::string> shown;
-  for (const double value : std::span(array.data).first(std::min(array.data.size(), kMostShown))) {
-    shown.push_back(
-        fmt::format("{:.{}g}", std::abs(value) <= kRounding * size ? 0 : value, digits));
-  }
-  if (array.data.size() > kMostShown) shown.emplace_back("...");
-  return array.shape.size() <= 1 && shown.size() == 1 ? shown.front()
-                                                      : fmt::format("[{}]", fmt::join(shown, ", "));
+bool has_data_axis(const Case& test_case) {
+  return test_case.axes.empty() || has_item(test_case.axes, kDataAxis);
 }
 
 char symbol(double value) {
@@ -82,8 +75,12 @@ std::string describe(const Case& test_case) {
     while (step != test_case.steps.end() && describe(*step) == text) ++step;
     steps.push_back(step - first == 1 ? text : fmt::format("{} for {} steps", text, step - first));
   }
-  std::vector<std::string> parts{counted(test_case.world_size(), "rank"),
-                                 fmt::format("{}", fmt::join(steps, " then "))};
+  std::vector<std::string> parts{describe_world(test_case)};
+  if (has_data_axis(test_case)) {
+    parts.push_back(fmt::format("{}", fmt::join(steps, " then ")));
+  } else if (test_case.steps.size() > 1) {
+    parts.push_back(counted(std::ssize(test_case.steps), "step"));
+  }
   if (test_case.group_size > 0) parts.push_back(fmt::format("groups of {}", test_case.group_size));
   if (test_case.nodes() > 1) parts.push_back(counted(test_case.nodes(), "node"));
   add_dims(test_case, parts);
@@ -103,13 +100,14 @@ std::string describe(const Case& test_case) {
 }
 
 std::string describe_size(const Case& test_case) {
-  std::vector<std::string> parts{counted(test_case.world_size(), "rank"),
-                                 counted(total_rows(test_case.rows()), "row")};
+  std::vector<std::string> parts{describe_world(test_case)};
+  if (has_data_axis(test_case)) parts.push_back(counted(total_rows(test_case.rows()), "row"));
   add_dims(test_case, parts);
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
 std::string draw(const Exhibit& exhibit) {
+  if (!exhibit.pieces.empty()) return aligned(exhibit.pieces);
   constexpr int kMostRows = 12;
   const int digits = digits_for(exhibit.expected, exhibit.got);
   const double size = std::max(max_abs(exhibit.expected), max_abs(exhibit.got));
@@ -126,18 +124,18 @@ std::string draw(const Exhibit& exhibit) {
       std::vector<std::string>& line =
           table.emplace_back(1, own == 0 ? fmt::format("rank {}", rank) : "");
       for (const auto& [name, values] : exhibit.inputs) {
-        line.push_back(numbers(row_of(values, row), 6, 0));
+        line.push_back(numbers_in_words(row_of(values, row), 6, 0));
       }
       if (!exhibit.by_row) continue;
-      line.push_back(numbers(row_of(exhibit.expected, row), digits, size));
-      line.push_back(numbers(row_of(exhibit.got, row), digits, size));
+      const auto [expected, got] =
+          side_by_side(row_of(exhibit.expected, row), row_of(exhibit.got, row), digits, size);
+      line.insert(line.end(), {expected, got});
     }
   }
   std::string text = table[0].size() > 1 && rows <= kMostRows ? aligned(table) : "";
   if (exhibit.by_row || exhibit.expected.data.empty()) return text;
-  return text + fmt::format("{}: expected {}, got {}\n", exhibit.label,
-                            numbers(exhibit.expected, digits, size),
-                            numbers(exhibit.got, digits, size));
+  const auto [expected, got] = side_by_side(exhibit.expected, exhibit.got, digits, size);
+  return text + fmt::format("{}: expected {}, got {}\n", exhibit.label, expected, got);
 }
 
 std::string draw(const PairMap& map) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "harness/base/files.h"
 #include "harness/report/console.h"
 #include "harness/report/documents.h"
 #include "harness/report/table.h"
@@ -32,11 +33,11 @@ std::string escaped(const std::string& text, std::string_view special) {
   return result;
 }
 
-std::string annotation(const std::string& level, const Json& subject, const std::string& title,
-                       const std::string& message) {
+std::string annotation(const std::string& level, const Json& subject, const Json& where,
+                       const std::string& title, const std::string& message) {
   constexpr std::string_view kInProperty = "%\r\n:,";
   std::string place;
-  if (const Json& where = subject["place"]; !where.is_null()) {
+  if (!where.is_null()) {
     place = fmt::format(
         "file={},line={},",
         escaped(std::filesystem::proximate(where.value("file", "")).string(), kInProperty),
@@ -45,6 +46,15 @@ std::string annotation(const std::string& level, const Json& subject, const std:
   return fmt::format("::{} {}title={}::{}\n", level, place,
                      escaped(subject.value("label", "") + ": " + title, kInProperty),
                      escaped(message, "%\r\n"));
+}
+
+// GitHub shows an annotation only beside a file of the repository.
+Json place_to_annotate(const Json& subject, const Json& finding) {
+  for (const Json& place : finding.value("places", Json::array())) {
+    const std::string file = place.value("file", "");
+    if (lies_inside(file, ".") && file.find("-packages/") == std::string::npos) return place;
+  }
+  return subject["place"];
 }
 
 }  // namespace
@@ -81,12 +91,13 @@ std::string github_annotations(const Json& report) {
     for (const Json& finding : subject["findings"]) {
       commands += annotation(
           finding.value("status", "") == "accepted" ? "notice" : "error", subject,
+          place_to_annotate(subject, finding),
           fmt::format("{} ({})", finding.value("property", ""), finding.value("cause", "")),
           finding["text"]);
     }
     if (subject["reason"].is_null()) continue;
     commands += annotation(subject["verdict"] == "inconclusive" ? "warning" : "error", subject,
-                           subject["verdict"], subject["reason"]);
+                           subject["place"], subject["verdict"], subject["reason"]);
   }
   return commands;
 }

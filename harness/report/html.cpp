@@ -93,7 +93,24 @@ Json chart(const Json& progress, const char* key) {
   return {{"points", points}, {"last", progress.back()[key]}};
 }
 
+// Each line of a place's source, with its number and whether it is the place's own.
+void number_source(Json& places) {
+  for (Json& place : places) {
+    Json lines = Json::array();
+    int number = place.value("first_line", 0);
+    for (const Json& text : place.value("source", Json::array())) {
+      lines.push_back({{"number", number}, {"text", text}, {"is_own", number == place["line"]}});
+      ++number;
+    }
+    place["source"] = lines;
+  }
+}
+
 void add_pictures(Json& finding) {
+  for (const char* list : {"places", "path", "pieces"}) finding.emplace(list, Json::array());
+  finding.emplace("repair", Json());
+  number_source(finding["places"]);
+  number_source(finding["path"]);
   Json maps = Json::array();
   if (finding.contains("expected")) maps.push_back(heat_maps(finding["label"], finding));
   if (finding.contains("pair_map")) {

@@ -27,6 +27,18 @@ Json to_report(const SourcePlace& place) {
           {"end_column", place.end_column}};
 }
 
+Json to_report(const std::vector<Place>& places) {
+  Json json = Json::array();
+  for (const Place& place : places) {
+    json.push_back({{"file", place.file},
+                    {"line", place.line},
+                    {"what", place.what},
+                    {"first_line", place.first_line},
+                    {"source", place.source}});
+  }
+  return json;
+}
+
 Json to_report(const RankTrace& trace) {
   Json json{{"finished", trace.finished}, {"calls", Json::array()}};
   for (const RankTrace::Call& call : trace.calls) {
@@ -80,6 +92,7 @@ Json to_report(const MutationResult& mutation) {
          {"advice", text_or_null(mutant.advice)},
          {"killed_by_fixed_test",
           mutation.fixed_test_holds ? Json(mutant.killed_by_fixed_test) : Json()}});
+    if (mutant.place_rank) json["mutants"].back()["place_rank"] = *mutant.place_rank;
   }
   return json;
 }
@@ -101,7 +114,9 @@ Json to_report(const Tallies& tallies) {
             {"tensors", tallies.tensors},
             {"discards", tallies.discards},
             {"unmeasured", Json::object()},
-            {"derived_remarks", tallies.derived_remarks}};
+            {"derived_remarks", tallies.derived_remarks},
+            {"replicated_patterns", tallies.replicated_patterns},
+            {"wanted_axes", tallies.wanted_axes}};
   for (const auto& [property, cases] : tallies.unjudged) {
     json["unjudged"][property] = {{"cases", cases},
                                   {"because", tallies.unjudged_because.at(property)}};
@@ -132,6 +147,10 @@ Json to_report(const std::string& subject, const Finding& finding) {
             {"script_file", text_or_null(finding.script_file)},
             {"no_script_because", text_or_null(finding.no_script_because)},
             {"origin", text_or_null(finding.origin)},
+            {"axis", text_or_null(finding.axis)},
+            {"places", to_report(finding.places)},
+            {"path", to_report(finding.path)},
+            {"repair", text_or_null(finding.repair)},
             {"text", printable(describe(subject, finding))}};
   if (finding.history) json.update(to_report(*finding.history));
   for (const RankTrace& rank : finding.trace) json["trace"].push_back(to_report(rank));
@@ -140,6 +159,7 @@ Json to_report(const std::string& subject, const Finding& finding) {
     json["expected"] = to_report(finding.exhibit->expected);
     json["got"] = to_report(finding.exhibit->got);
   }
+  if (finding.exhibit && !finding.exhibit->pieces.empty()) json["pieces"] = finding.exhibit->pieces;
   if (const std::optional<PairMap>& map = finding.pair_map) {
     json["pair_map"] = {{"rows", map->row_input},
                         {"columns", map->column_input},
@@ -169,7 +189,8 @@ Json to_report(const Coverage& coverage) {
            {{"rows_on_a_rank", coverage.most_rows_on_a_rank},
             {"rows", coverage.most_rows},
             {"steps", coverage.most_steps}}},
-          {"not_tried", coverage.not_tried}};
+          {"not_tried", coverage.not_tried},
+          {"mesh", coverage.axis_sizes}};
 }
 
 Json to_report(const SubjectResult& result) {

@@ -46,6 +46,7 @@ void add_coverage(Coverage& coverage, const Coverage& more) {
   insert_all(coverage.world_sizes, more.world_sizes);
   add_counts(coverage.cases_by_world_size_and_dtype, more.cases_by_world_size_and_dtype);
   add_counts(coverage.properties, more.properties);
+  for (const auto& [axis, sizes] : more.axis_sizes) insert_all(coverage.axis_sizes[axis], sizes);
   coverage.most_rows_on_a_rank = std::max(coverage.most_rows_on_a_rank, more.most_rows_on_a_rank);
   coverage.most_rows = std::max(coverage.most_rows, more.most_rows);
   coverage.most_steps = std::max(coverage.most_steps, more.most_steps);

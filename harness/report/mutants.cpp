@@ -16,6 +16,8 @@
 namespace rankcheck {
 namespace {
 
+const std::vector<std::string> kPlaceColumns{"first", "second or third", "not among three"};
+
 using Counts = std::map<std::string, std::map<std::string, int>>;  // By operator, then column.
 
 Table table_of(const Counts& counts, const std::vector<std::string>& columns) {
@@ -113,6 +115,7 @@ std::vector<TitledTable> kill_matrices(const Json& report) {
   Counts outcomes;
   Counts properties;
   Counts needs;
+  Counts places;
   std::set<std::string> all_needs;
   for (const Json& subject : report["subjects"]) {
     for (const Json& mutant : subject.value("mutants", Json::array())) {
@@ -121,6 +124,9 @@ std::vector<TitledTable> kill_matrices(const Json& report) {
       has_fixed_test = has_fixed_test || !mutant["killed_by_fixed_test"].is_null();
       if (mutant["killed_by_fixed_test"] == true) ++outcomes[name][fixed_test];
       if (mutant["status"] != "killed") continue;
+      if (const int rank = mutant.value("place_rank", -1); rank >= 0) {
+        ++places[name][kPlaceColumns.at(rank == 0 || rank > 3 ? 2 : std::min(rank - 1, 1))];
+      }
       for (const Json& property : mutant["properties"]) ++properties[name][property];
       for (const Json& need : mutant["needs"])
         ++needs[name][*all_needs.insert(need.get<std::string>()).first];
@@ -132,7 +138,8 @@ std::vector<TitledTable> kill_matrices(const Json& report) {
   std::vector<TitledTable> tables{
       {"Mutants", table_of(outcomes, columns)},
       {"Properties that fail on the killing case", table_of(properties, property_names())},
-      {"What the killing case needed", table_of(needs, {all_needs.begin(), all_needs.end()})}};
+      {"What the killing case needed", table_of(needs, {all_needs.begin(), all_needs.end()})},
+      {"Where a finding puts the mutated line", table_of(places, kPlaceColumns)}};
   std::erase_if(tables, [](const TitledTable& each) { return each.table.size() <= 2; });
   return tables;
 }

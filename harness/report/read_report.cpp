@@ -92,6 +92,19 @@ void read_message(const Field& field, Finding& finding) {
   finding.detail = whole.substr(std::min(whole.size(), finding.message.size() + 1));
 }
 
+std::vector<Place> read_places(const Field& finding, const std::string& key) {
+  std::vector<Place> places;
+  const std::optional<Field> list = finding.find(key);
+  for (const Field& each : list ? list->items() : std::vector<Field>()) {
+    places.push_back({.file = each.at("file").text(),
+                      .line = count_in(each.at("line")),
+                      .what = each.at("what").text(),
+                      .first_line = count_in(each.at("first_line"))});
+    read_texts(each.at("source"), places.back().source);
+  }
+  return places;
+}
+
 Finding read_finding(const Field& field) {
   Finding finding{.property = field.at("property").text(),
                   .cause = field.at("cause").text(),
@@ -107,7 +120,11 @@ Finding read_finding(const Field& field) {
                   .script_file = text_in(field, "script_file"),
                   .no_script_because = text_in(field, "no_script_because"),
                   .origin = text_in(field, "origin"),
-                  .text = field.at("text").text()};
+                  .text = field.at("text").text(),
+                  .axis = text_in(field, "axis"),
+                  .places = read_places(field, "places"),
+                  .path = read_places(field, "path"),
+                  .repair = text_in(field, "repair")};
   if (const auto trace = field.find("trace")) {
     for (const Field& rank : trace->items()) finding.trace.push_back(read_trace(rank));
   }
@@ -116,6 +133,10 @@ Finding read_finding(const Field& field) {
     finding.exhibit = {.label = field.at("label").text(),
                        .expected = read_array(*expected),
                        .got = read_array(field.at("got"))};
+  }
+  if (const auto pieces = field.find("pieces")) {
+    Exhibit& exhibit = finding.exhibit ? *finding.exhibit : finding.exhibit.emplace();
+    for (const Field& line : pieces->items()) read_texts(line, exhibit.pieces.emplace_back());
   }
   if (const auto map = field.find("pair_map")) {
     finding.pair_map = {.row_input = map->at("rows").text(),
@@ -149,6 +170,11 @@ Coverage read_coverage(const Field& field) {
     coverage.properties[name] = count_in(count);
   }
   read_texts(field.at("not_tried"), coverage.not_tried);
+  if (const auto mesh = field.find("mesh")) {
+    for (const auto& [axis, sizes] : mesh->members()) {
+      for (const Field& size : sizes.items()) coverage.axis_sizes[axis].insert(count_in(size));
+    }
+  }
   if (const auto most = field.find("most")) {
     coverage.most_rows_on_a_rank = count_in(most->at("rows_on_a_rank"));
     coverage.most_rows = count_in(most->at("rows"));
@@ -172,6 +198,7 @@ MutationResult read_mutation(const Field& field) {
         .advice = text_in(each, "advice")});
     read_texts(each.at("properties"), mutant.properties);
     read_texts(each.at("needs"), mutant.needs);
+    if (const auto rank = each.find("place_rank")) mutant.place_rank = count_in(*rank);
     const Field fixed = each.at("killed_by_fixed_test");
     if (fixed.json().is_null()) continue;
     mutation.fixed_test_holds = true;
@@ -226,6 +253,10 @@ Tallies read_tallies(const Field& field) {
       tallies.unjudged[property] = count_in(each.at("cases"));
       tallies.unjudged_because[property] = each.at("because").text();
     }
+  }
+  if (const auto axes = field.find("wanted_axes")) {
+    read_texts(*axes, tallies.wanted_axes);
+    read_texts(field.at("replicated_patterns"), tallies.replicated_patterns);
   }
   if (const auto bound = field.find("bound")) tallies.bound = read_ruling(*bound);
   return tallies;

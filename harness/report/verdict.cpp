@@ -48,6 +48,9 @@ std::optional<Ruling> find_idle_pattern(const SubjectResult& result) {
   };
   for (const std::string& pattern : tallies.scale_patterns)
     check("scales", pattern, tallies.tensors);
+  for (const std::string& pattern : tallies.replicated_patterns) {
+    check("replicated", pattern, tallies.tensors);
+  }
   std::vector<std::string> skippable = property_names();
   skippable.insert(skippable.end(), tallies.tensors.begin(), tallies.tensors.end());
   for (const std::string& input : tallies.input_names) {
@@ -119,6 +122,14 @@ Ruling rule_on_coverage(const SubjectResult& result) {
   }
   if (total.cases == total.inconclusive + total.discarded) {
     return inconclusive("Rounding could hide a fault in every case. Add float64 or more cases.");
+  }
+  for (const auto& [axis, sizes] : result.coverage.axis_sizes) {
+    if (!tallies.searched || *sizes.rbegin() > 1 || !tallies.wanted_axes.contains(axis)) continue;
+    return inconclusive(
+        fmt::format("It was judged with {0} = 1 only, so nothing along that axis was checked. Give "
+                    "it more time "
+                    "or more cases, or sizes that {0} can split.",
+                    axis));
   }
   if (tallies.conclusive_on_several_ranks) {
     return tallies.searched ? find_gap(result).value_or(Ruling()) : Ruling();

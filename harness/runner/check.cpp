@@ -7,7 +7,7 @@
 
 #include "harness/base/interrupt.h"
 #include "harness/base/text.h"
-#include "harness/case/shape.h"
+#include "harness/case/mesh.h"
 #include "harness/runner/as_gloo.h"
 
 namespace rankcheck {
@@ -16,7 +16,7 @@ namespace {
 struct Claim {
   std::string name;
   bool Space::* flag;
-  bool (*is_exercised_by)(const Case&);
+  bool (*is_exercised_by)(const Signature&, const Case&);
 };
 
 Probe probe(const Claim& claim, Plan plan, Settings settings, const Progress& progress) {
@@ -25,11 +25,11 @@ Probe probe(const Claim& claim, Plan plan, Settings settings, const Progress& pr
     space->uneven = space->uneven || space->empty;
   }
   settings.out.clear();
-  settings.strict = false;
+  settings.strict = settings.finds_places = false;
   Session session(plan, settings, [&](const std::string&, double done) {
     progress("probing " + claim.name, done);
   });
-  session.search(claim.is_exercised_by);
+  session.search([&](const Case& each) { return claim.is_exercised_by(plan.signature(), each); });
   const SubjectResult result = session.finish();
   if (result.findings.empty()) {
     const bool held = result.verdict == Verdict::pass;
@@ -47,11 +47,11 @@ Probe probe(const Claim& claim, Plan plan, Settings settings, const Progress& pr
 
 std::vector<Claim> unclaimed(const Plan& plan) {
   std::vector<Claim> claims;
-  if (!plan.declared.uneven) claims.push_back({"uneven", &Space::uneven, is_uneven});
-  if (!plan.declared.empty) claims.push_back({"empty", &Space::empty, has_empty_rank});
+  if (!plan.declared.uneven) claims.push_back({"uneven", &Space::uneven, has_uneven_pieces});
+  if (!plan.declared.empty) claims.push_back({"empty", &Space::empty, has_empty_piece});
   if (!plan.declared.groups && plan.signature().takes_subgroups) {
-    claims.push_back(
-        {"groups", &Space::groups, [](const Case& each) { return each.groups() > 1; }});
+    claims.push_back({"groups", &Space::groups,
+                      [](const Signature&, const Case& each) { return each.groups() > 1; }});
   }
   return claims;
 }

@@ -16,7 +16,8 @@ const RankCalls::Entry* call_at_fault(const RankCalls& rank) {
 
 }  // namespace
 
-DebugRequest stop_for(const std::optional<Failure>& failure, std::optional<int> rank) {
+DebugRequest stop_for(const std::optional<Failure>& failure, const std::vector<Place>& places,
+                      std::optional<int> rank) {
   const auto at_call = [&](int own_rank, const CallSummary& call) {
     return DebugRequest{.rank = rank.value_or(own_rank),
                         .at_start = call.origin.place.file.empty(),
@@ -37,7 +38,9 @@ DebugRequest stop_for(const std::optional<Failure>& failure, std::optional<int> 
     if (entry != nullptr && (rank ? *rank == each : entry->stuck))
       return at_call(each, entry->call);
   }
-  return at_start;
+  if (places.empty()) return at_start;
+  return {.rank = rank.value_or(0),
+          .at_place = {.file = places.front().file, .line = places.front().line}};
 }
 
 void run_in_debugger(const Plan& plan, const Case& test_case, const DebugRequest& request) {
@@ -45,9 +48,9 @@ void run_in_debugger(const Plan& plan, const Case& test_case, const DebugRequest
     Plan simulated = plan;
     simulated.real_world = nullptr;
     const std::unique_ptr<RankProcesses> processes = make_forked_ranks(simulated);
-    RunSetup::current() = {
-        .needs = {.isolation = Isolation::kept_processes, .stand_in = plan.habits->needs.stand_in},
-        .processes = processes.get()};
+    Needs& needs = plan.habits->needs;
+    needs.isolation = Isolation::kept_processes;
+    RunSetup::current() = {.needs = needs, .processes = processes.get()};
     const Batch batch = prepare_batch(simulated, test_case);
     plan.runtime()->debug(request);
     run_subject(simulated, test_case, batch);

@@ -8,6 +8,8 @@
 #include "harness/case/edit.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/property.h"
+#include "harness/places/shown_places.h"
+#include "harness/plan/mesh_space.h"
 #include "harness/report/words/calls.h"
 #include "harness/report/words/failures.h"
 #include "harness/runner/learning.h"
@@ -60,6 +62,47 @@ void Explainer::explain(bool shrink, const Progress& progress) {
   if (shrink) confirm_on_real_ranks();
   present();
   withdraw_script_that_would_pass();
+  add_places(progress);
+}
+
+void Explainer::find_places(const Settings& settings, Seconds elapsed) {
+  if (!settings.finds_places) return;
+  // Not the check's own cases, on which the fault was found.
+  place_search_ = {.seed = ~settings.seed};
+  if (!settings.time) return;
+  time_limit_ = Heartbeat::Clock::now() +
+                std::chrono::duration_cast<Heartbeat::Clock::duration>(*settings.time - elapsed);
+}
+
+// The smallest case is no use here: on one row a rank, many wrong changes give the right numbers.
+void Explainer::add_places(const Progress& progress) {
+  finding_.places = places_of_run(failure_);
+  if (place_search_ && time_limit_) {
+    place_search_->seconds =
+        std::min(place_search_->seconds, Seconds(*time_limit_ - Heartbeat::Clock::now()).count());
+  }
+  if (place_search_ && place_search_->seconds > 0 && finding_.only_on_backend.empty() &&
+      is_worth_locating(failure_)) {
+    progress("looking for the guilty line", 1);
+    Job job{.kind = Job::Kind::locate,
+            .test_case = generic_case_.value_or(finding_.original),
+            .question = question_,
+            .search = *place_search_};
+    // A change may make the code spin, which must not cost a whole time-out.
+    Reply reply = run(job, std::max(Seconds(PlaceSearch().seconds), 4 * pool_.slowest_job()));
+    Located& located = reply.located;
+    if (reply.problem || reply.death) {
+      const std::string why =
+          reply.problem ? reply.problem->message : describe(reply.death->failure);
+      finding_.message += "\nThe search for its line broke off: " + why.substr(0, why.find('\n'));
+    }
+    if (!located.places.empty()) finding_.places = std::move(located.places);
+    finding_.path = std::move(located.path);
+    finding_.repair = std::move(located.repair);
+    if (!located.second_fault.empty()) finding_.message += "\n" + located.second_fault;
+  }
+  add_source(finding_.places);
+  add_source(finding_.path);
 }
 
 std::optional<Seconds> Explainer::timeout_for_small_cases() const {
@@ -110,6 +153,12 @@ void Explainer::sign() {
 void Explainer::adopt(const Case& test_case, const Failure& failure) {
   failure_ = failure;
   finding_.smallest = test_case;
+  finding_.axis = sole_axis(test_case);
+  // The ranges may hold other axes above 1, which the diagnosis has done without.
+  if (finding_.axis.empty() && !test_case.axes.empty() && test_case.world_size() > 1 &&
+      generic_case_) {
+    finding_.axis = sole_axis(*generic_case_);
+  }
   finding_.property = failure.property;
   finding_.tensor = failure.tensor;
   finding_.detail = detail_of(failure);
@@ -194,11 +243,13 @@ void Explainer::find_cause() {
       run({.kind = Job::Kind::diagnose, .test_case = finding_.smallest, .question = question_});
   if (reply.problem && reply.problem->whose == Problem::Of::harness) rethrow_problem(reply);
   if (reply.diagnosis && reply.outcome.failure) {
+    generic_case_ = reply.generic_case;
     adopt(finding_.smallest, *reply.outcome.failure);
     finding_.cause = reply.diagnosis->cause;
     finding_.factor = reply.diagnosis->factor;
-    finding_.message = reply.diagnosis->message + backend_account_;
-    generic_case_ = reply.generic_case;
+    const std::string& figures = reply.diagnosis->figures;
+    length_of_figures_ = figures.size();
+    finding_.message = figures + reply.diagnosis->message + backend_account_;
   } else if (plan_.runtime() != nullptr && finding_.only_on_backend.empty() &&
              reply.isolation != Isolation::new_processes && !reply.outcome.failure) {
     // It has failed in new processes, so what these share hides it.
@@ -278,7 +329,7 @@ void Explainer::suggest_declarations() {
     std::ranges::replace(rows, 1, 2);
     resize_shards(more_rows, step, rows);
   }
-  refit(plan_.signature(), smallest, more_rows);
+  fit_edited(plan_.declared, smallest, more_rows);
   Case in_float32 = smallest;
   set_dtype(in_float32, Dtype::float32);
   Case contiguous = smallest;
@@ -289,6 +340,14 @@ void Explainer::suggest_declarations() {
     }
   };
   if (!is_uneven(smallest)) suggest(more_rows, "with 2 rows a rank", "min_rows=2");
+  if (const std::string axis = sole_axis(smallest);
+      smallest.world_size() > 2 && !smallest.axes.empty() && !axis.empty()) {
+    Case two = smallest;
+    set_axis(two, axis, 2);
+    fit_edited(plan_.declared, smallest, two);
+    suggest(two, fmt::format("with {} = 2", axis),
+            fmt::format(R"(the sizes that it takes, as in mesh={{"{}": [1, 2]}})", axis));
+  }
   suggest(in_float32, "in float32", "its dtypes");
   suggest(contiguous, "on contiguous inputs", "strided=False");
 }
@@ -309,6 +368,9 @@ void Explainer::present() {
                  .test_case = finding_.smallest,
                  .question = question_,
                  .cause = finding_.cause});
+  if (length_of_figures_ > 0 && !reply.figures.empty()) {
+    finding_.message.replace(0, std::exchange(length_of_figures_, 0), reply.figures);
+  }
   finding_.exhibit = reply.exhibit;
   finding_.pair_map = reply.pair_map;
   finding_.script = reply.script;

@@ -16,6 +16,10 @@ class Explainer {
   // another of the same type.
   void keep_origin() { keeps_origin_ = true; }
 
+  // Has explain() look for the guilty line and a repair, if the settings ask for that. A run with
+  // a time limit has `elapsed` of it behind it.
+  void find_places(const Settings& settings, Seconds elapsed);
+
   void explain(bool shrink, const Progress& progress);
 
   // On the smallest case so far.
@@ -37,6 +41,7 @@ class Explainer {
   void present();
 
   void withdraw_script_that_would_pass();
+  void add_places(const Progress& progress);
   [[nodiscard]] std::optional<Seconds> timeout_for_small_cases() const;
   void sign();
   Reply run(Job job, std::optional<Seconds> timeout = {});
@@ -51,10 +56,13 @@ class Explainer {
   Question question_;
   Failure failure_;
   std::optional<Case> generic_case_;
+  std::optional<PlaceSearch> place_search_;
+  std::optional<Heartbeat::Clock::time_point> time_limit_;
   bool on_simulator_ = false;
   bool can_repeat_ = true;
   bool keeps_origin_ = false;
   std::string backend_account_;
+  std::size_t length_of_figures_ = 0;  // With which the finding's message begins.
   Finding& finding_;
 };
 

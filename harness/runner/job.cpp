@@ -28,6 +28,9 @@ Reply serve_or_throw(const Plan& plan, const Job& job) {
     add_script(plan, [&] { return reproduction_of_run(plan, job.test_case); }, reply);
     return reply;
   }
+  if (job.kind == Job::Kind::locate) {
+    return {.located = locate(plan, job.test_case, job.question, job.search)};
+  }
   Trial first(plan, job.test_case, job.question.effort);
   Judged judged = judge_case(first, job.question);
   const std::shared_ptr<Trial> trial = judged.trial;
@@ -41,6 +44,7 @@ Reply serve_or_throw(const Plan& plan, const Job& job) {
   }
   if (job.kind == Job::Kind::present) {
     reply.exhibit = exhibit_of(*failure, *trial);
+    reply.figures = restate_cause(job.cause, {.trial = trial, .failure = *failure});
     reply.pair_map = draw_cause(job.cause, trial->plan, trial->test_case);
     add_script(plan, [&] { return reproduction_of(*failure, *trial); }, reply);
   }

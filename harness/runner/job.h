@@ -7,6 +7,7 @@
 #include "harness/base/serial.h"
 #include "harness/oracle/cause.h"
 #include "harness/oracle/outcome.h"
+#include "harness/places/locate.h"
 #include "harness/record/remarks.h"
 #include "rankcheck/check.h"
 
@@ -18,6 +19,7 @@ struct Job {
     evaluate,
     diagnose,  // Also find the cause of the case's failure.
     present,   // Also gather the numbers behind it, and the picture of `cause`.
+    locate,    // Only look for the places of the case's failure, and for a repair.
     script,    // Only write the script of a case that is known not to run to its end.
     batch,     // Many cases, as `request` says. It is for the pool's own BatchServer.
   };
@@ -33,6 +35,7 @@ struct Job {
   Packed request;
   Needs needs;                   // The least. The pool adds what the subject has shown to need.
   std::optional<Likeness> like;  // On the simulator, in place of the plan's.
+  PlaceSearch search;            // For `locate`.
 };
 
 // The code needs what this machine lacks, such as a GPU. That says nothing about whether it is
@@ -68,9 +71,11 @@ struct Reply {
   // From `present` and `script`.
   std::optional<Exhibit> exhibit;
   std::optional<PairMap> pair_map;
+  std::string figures;  // See Diagnosis.
   std::string script;
   std::string no_script_because;
 
+  Located located;  // From `locate`.
   // From `batch`. If the worker died, this is its heartbeat's note.
   Packed answer;
   bool retires = false;  // The worker is of no further use.

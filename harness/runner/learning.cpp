@@ -10,6 +10,7 @@ void learn(Habits& habits, const Remarks& remarks) {
   habits.depends_on_backend |= remarks.depends_on_backend;
   habits.has_breakpoint |= remarks.met_breakpoint;
   habits.needs.stand_in |= remarks.wants_stand_in;
+  habits.needs.owns_steps |= remarks.owns_steps;
   if (remarks.wants_own_process) isolate_beyond(habits, Isolation::threads);
 }
 
@@ -20,7 +21,8 @@ void isolate_beyond(Habits& habits, Isolation tried) {
 }
 
 bool suffices(const Needs& given, const Needs& needed) {
-  return given.isolation >= needed.isolation && (given.stand_in || !needed.stand_in);
+  return given.isolation >= needed.isolation && (given.stand_in || !needed.stand_in) &&
+         (given.owns_steps || !needed.owns_steps);
 }
 
 std::set<std::string> notes_on(const Habits& habits) {
@@ -32,6 +34,9 @@ std::set<std::string> notes_on(const Habits& habits) {
     notes.insert(
         "one case changed the result of another, so each run had new processes. What one call "
         "leaves for the next is checked only over the steps of a class or a module input");
+  }
+  if (habits.needs.owns_steps) {
+    notes.insert("it changes its own parameters, so rankcheck averaged nothing and took no step");
   }
   if (habits.has_breakpoint) notes.insert("it has a breakpoint, which stops only in replay");
   return notes;

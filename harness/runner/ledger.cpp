@@ -10,6 +10,7 @@
 #include "harness/case/names.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/property.h"
+#include "harness/plan/mesh_space.h"
 #include "harness/report/verdict.h"
 #include "harness/report/words/calls.h"
 #include "harness/runner/learning.h"
@@ -28,6 +29,9 @@ void insert_some(std::set<std::string>& kept, const std::set<std::string>& more)
 }
 
 void count_sizes(const Case& test_case, Coverage& coverage) {
+  for (const std::string& axis : test_case.axes) {
+    coverage.axis_sizes[axis].insert(test_case.size_of_axis(axis));
+  }
   coverage.most_steps = std::max<int>(coverage.most_steps, std::ssize(test_case.steps));
   for (const Step& step : test_case.steps) {
     coverage.most_rows = std::max(coverage.most_rows, total_rows(step.rows));
@@ -62,6 +66,15 @@ Ledger::Ledger(const Plan& plan, const Settings& settings)
   for (const auto& [pattern, factor] : plan.subject.declaration.scales) {
     result.tallies.scale_patterns.push_back(pattern);
   }
+  for (const int ranks :
+       plan.signature().mesh.empty() ? std::span<const int>() : plan.space.usual_world_sizes()) {
+    for (const Mesh& mesh : meshes_of(plan.space, ranks)) {
+      for (const auto& [axis, size] : mesh) {
+        if (size > 1) result.tallies.wanted_axes.insert(axis);
+      }
+    }
+  }
+  result.tallies.replicated_patterns = plan.subject.declaration.replicated;
   for (const Input& input : plan.signature().inputs)
     result.tallies.input_names.push_back(input.name);
 }
@@ -126,8 +139,8 @@ void Ledger::record(const Case& test_case, const Outcome& outcome) {
   count_sizes(test_case, result.coverage);
   tallies.tensors.insert(outcome.tensors.begin(), outcome.tensors.end());
   tallies.communicated = tallies.communicated || outcome.communicated;
-  saw_uneven_ = saw_uneven_ || is_uneven(test_case);
-  saw_empty_ = saw_empty_ || has_empty_rank(test_case);
+  saw_uneven_ = saw_uneven_ || has_uneven_pieces(plan_.signature(), test_case);
+  saw_empty_ = saw_empty_ || has_empty_piece(plan_.signature(), test_case);
   saw_groups_ = saw_groups_ || test_case.groups() > 1;
 }
 
@@ -135,6 +148,9 @@ void Ledger::list_what_was_not_tried() {
   std::vector<std::string>& missing = result.coverage.not_tried;
   const std::set<int>& sizes = result.coverage.world_sizes;
   if (sizes.upper_bound(1) == sizes.end()) missing.emplace_back("more than one rank");
+  for (const auto& [axis, along] : result.coverage.axis_sizes) {
+    if (*along.rbegin() == 1) missing.push_back(fmt::format("{} above 1", axis));
+  }
   if (!saw_uneven_) missing.emplace_back("uneven shards");
   if (!saw_empty_) missing.emplace_back("empty ranks");
   if (!saw_groups_ && plan_.signature().takes_subgroups) missing.emplace_back("subgroups");

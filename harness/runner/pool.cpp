@@ -117,9 +117,8 @@ void Pool::assign(Task& task, Lane& lane) {
     idle_.clear();
     world->restart();
   }
-  const Needs& known = plan_.habits->needs;
-  Needs& given = task.given = {.isolation = std::max(task.job.needs.isolation, known.isolation),
-                               .stand_in = known.stand_in};
+  Needs& given = task.given = plan_.habits->needs;
+  given.isolation = std::max(given.isolation, task.job.needs.isolation);
   if (!lane.worker) {
     lane.worker = take_worker(given.isolation != Isolation::threads);
     lane.started = Heartbeat::Clock::now();

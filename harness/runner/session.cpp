@@ -60,8 +60,11 @@ std::optional<Failure> Session::record(const Job& job, Reply& reply) {
 Finding& Session::explain(const Job& job, const Failure& failure, bool shrink) {
   kills_workers_ = kills_workers_ || failure.is_death() || failure.loses_device();
   Finding& finding = ledger_.result.findings.emplace_back();
-  ledger_.unless_stopped(
-      [&] { Explainer(plan_, pool_, job, failure, finding).explain(shrink, progress_); });
+  ledger_.unless_stopped([&] {
+    Explainer explainer(plan_, pool_, job, failure, finding);
+    explainer.find_places(settings_, elapsed());
+    explainer.explain(shrink, progress_);
+  });
   if (!shrink || settings_.out.empty()) return finding;
   try {
     save_finding(finding, subject_folder(settings_.out, plan_.subject.name), plan_.subject);

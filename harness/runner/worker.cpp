@@ -45,6 +45,7 @@ void Worker::serve_jobs(int socket, const BatchServer& serve_batch) {
     start_clock();
     heartbeat_->note_size = 0;
     RunSetup::current() = {.needs = job->needs, .processes = processes.get()};
+    plan_.habits->needs = job->needs;
     Reply reply = serve_and_remark(*job, serve_batch);
     if (processes) processes->end_job();
     reply.retires = reply.retires || heartbeat_->lost_device;
@@ -55,16 +56,16 @@ void Worker::serve_jobs(int socket, const BatchServer& serve_batch) {
 
 Reply Worker::serve_and_remark(const Job& job, const BatchServer& serve_batch) const {
   Runtime* runtime = plan_.runtime();
-  if (runtime == nullptr) return serve(plan_, job, serve_batch);
   Remarks& remarks = RunSetup::current().remarks;
-  const bool can_watch = runtime->watch_state();
+  const bool can_watch = runtime == nullptr || runtime->watch_state();
   Reply reply = can_watch || forks_ranks_ ? serve(plan_, job, serve_batch) : Reply();
-  if (!forks_ranks_) {
+  if (runtime != nullptr && !forks_ranks_) {
     remarks.wants_own_process |= runtime->has_kept_state();
     remarks.late_imports.merge(runtime->take_late_imports());
   }
   if (remarks.cannot_run) reply = {.problem = Problem{Problem::Of::machine, *remarks.cannot_run}};
-  reply.remarks = remarks;
+  // Ranks in C++ are always threads, and are never told of another backend.
+  reply.remarks = runtime != nullptr ? remarks : Remarks{.owns_steps = remarks.owns_steps};
   return reply;
 }
 

@@ -4,6 +4,7 @@
 
 #include "harness/case/edit.h"
 #include "harness/case/shape.h"
+#include "harness/plan/mesh_space.h"
 
 namespace rankcheck {
 namespace {
@@ -21,32 +22,37 @@ int between(Random& random, int low, int high) {
   return low + static_cast<int>(random.below(high - low + 1));
 }
 
-void reshape(Case& test_case, int steps, int ranks, int rows) {
-  test_case.steps.assign(steps, {.rows = std::vector(ranks, rows)});
+// False if no mesh has so many ranks.
+bool reshape(const Space& space, Random& random, Case& test_case, int steps, int ranks, int rows) {
+  const std::vector<Mesh> meshes = meshes_of(space, ranks);
+  if (meshes.empty()) return false;
+  set_mesh(test_case, meshes[random.at("mesh").below(meshes.size())]);
+  test_case.steps.assign(steps, {.rows = std::vector(test_case.size_of_axis(kDataAxis), rows)});
   test_case.group_size = test_case.node_size = 0;
   number_rows(test_case);
+  return true;
 }
 
 bool add_ranks(const Space& space, Random& random, Case& test_case) {
   if (space.world_sizes.back() <= space.usual_ranks) return false;
-  reshape(test_case, 1, between(random, space.usual_ranks + 1, space.world_sizes.back()),
-          nearest(space.rows, between(random, 1, 3)));
-  return true;
+  return reshape(space, random, test_case, 1,
+                 between(random, space.usual_ranks + 1, space.world_sizes.back()),
+                 nearest(space.rows, between(random, 1, 3)));
 }
 
 bool add_rows(const Space& space, Random& random, Case& test_case) {
   if (space.rows.back() <= space.usual_rows) return false;
   const int ranks = nearest(space.world_sizes, between(random, 3, 4));
   const int least = std::max(kManyRowsOnARank, (kManyRows + ranks - 1) / ranks);
-  reshape(test_case, 1, ranks, nearest(space.rows, between(random, least, least + 7)));
-  return true;
+  return reshape(space, random, test_case, 1, ranks,
+                 nearest(space.rows, between(random, least, least + 7)));
 }
 
 bool add_steps(const Space& space, Random& random, Case& test_case) {
   if (space.max_steps <= space.usual_steps) return false;
-  reshape(test_case, space.max_steps, nearest(space.world_sizes, between(random, 2, 3)),
-          nearest(space.rows, between(random, 2, 4)));
-  return true;
+  return reshape(space, random, test_case, space.max_steps,
+                 nearest(space.world_sizes, between(random, 2, 3)),
+                 nearest(space.rows, between(random, 2, 4)));
 }
 
 }  // namespace
@@ -56,6 +62,7 @@ void go_beyond_usual_if_due(const Space& space, int index, Random random, Case& 
   if (index % period != period - 1) return;
   const int turn = index / period;
   constexpr std::array kGrowths{add_ranks, add_rows, add_steps};
+  const Case before = test_case;
   if (!kGrowths.at(turn % kDirections)(space, random, test_case)) return;
   set_dtype(test_case, space.dtypes[turn / kDirections % space.dtypes.size()]);
   // One large thing at a time, on values that leave rounding the least room.
@@ -64,6 +71,9 @@ void go_beyond_usual_if_due(const Space& space, int index, Random random, Case& 
     if (size <= kLargestDim || space.dims_chosen.contains(name)) continue;
     size = std::get<std::int64_t>(nearest(space.dims.at(name), kLargestDim));
   }
+  Case resized = before;
+  resized.steps.front().rows.clear();  // So that the rows count as edited.
+  fit_to_mesh(space, resized, test_case, /*equal=*/true);
   set_gaussian_values(test_case);
 }
 

@@ -41,6 +41,7 @@ std::vector<std::int64_t> levels_of(const Case& test_case) {
                                             values.recipe != Recipe::one_hot;
                                    })};
   for (const auto& [name, size] : test_case.dims) levels.push_back(std::max(size, kTiny));
+  for (const auto& [axis, size] : test_case.axis_sizes) levels.push_back(size > 1 ? 1 : 0);
   return levels;
 }
 

@@ -14,6 +14,7 @@
 #include "harness/case/edit.h"
 #include "harness/case/precision.h"
 #include "harness/case/shape.h"
+#include "harness/plan/mesh_space.h"
 #include "harness/search/beyond_usual.h"
 
 namespace rankcheck {
@@ -63,6 +64,24 @@ int draw_world_size(const Space& space) {
   return small == 0 ? 1 : first_several[from_range(0, small - 1)];
 }
 
+// Few world sizes have room for two axes, so those get a share of their own.  Returns the size of
+// `dp`.
+int draw_mesh(const Space& space, Case& test_case) {
+  int ranks = draw_world_size(space);
+  if (space.signature.mesh.empty()) return ranks;
+  const int roomy = weighted<int>({{6, 4}, {2, 6}, {2, 8}});
+  if (space.signature.mesh.size() > 1 && percent(30) &&
+      has_item(space.usual_world_sizes(), roomy)) {
+    ranks = roomy;
+  }
+  test_case.axes = space.signature.mesh;
+  int shards = 1;
+  for (const auto& [axis, size] : any_of(meshes_of(space, ranks))) {
+    (axis == kDataAxis ? shards : test_case.axis_sizes[axis]) = size;
+  }
+  return shards;
+}
+
 int draw_rows(const Space& space) {
   const std::int64_t count = std::ssize(space.usual_row_counts());
   const auto among =
@@ -83,7 +102,7 @@ std::vector<int> draw_shards(const Space& space, int ranks, bool uneven) {
 }
 
 void draw_steps(const Space& space, Case& test_case) {
-  const int ranks = draw_world_size(space);
+  const int ranks = draw_mesh(space, test_case);
   const bool uneven = space.uneven && percent(55);
   const int most_steps = std::min(space.max_steps, space.usual_steps);
   const std::int64_t steps = most_steps > 1 && percent(45) ? from_range(2, most_steps) : 1;
@@ -128,7 +147,8 @@ void make_huge(const Space& space, const std::string& dim, Case& test_case) {
   for (auto& [name, size] : test_case.dims) {
     size = std::get<std::int64_t>(simplest(space.dims.at(name)));
   }
-  const int ranks = nearest(space.world_sizes, std::min(test_case.world_size(), kMostRanks));
+  const int ranks =
+      nearest(space.world_sizes, std::min(test_case.size_of_axis(kDataAxis), kMostRanks));
   test_case.steps = {{.rows = std::vector(ranks, space.rows.front())}};
   test_case.group_size = 0;
   number_rows(test_case);
@@ -137,10 +157,35 @@ void make_huge(const Space& space, const std::string& dim, Case& test_case) {
       from_range(kHuge / ranks, static_cast<std::int64_t>(space.dims.at(dim).high) / ranks);
 }
 
+// What is usual for a dim is then usual for each of its pieces.
+void fit_dims_to_mesh(const Space& space, Case& test_case) {
+  constexpr int kLargestUsualDim = 8;
+  const bool uneven = is_uneven(test_case) || (space.uneven && percent(35));
+  const Signature& signature = space.signature;
+  if (!signature.row_dim.empty() && !space.dims_chosen.contains(signature.row_dim)) {
+    test_case.dims[signature.row_dim] = total_rows(test_case.rows());
+  }
+  Case drawn = test_case;
+  for_each_split(signature, drawn, [&](const Extent& extent, const Split& split) {
+    const auto* name = std::get_if<std::string>(&extent);
+    if (name == nullptr || *name == signature.row_dim || space.dims_chosen.contains(*name) ||
+        split.size > kLargestUsualDim) {
+      return;
+    }
+    const std::int64_t divisor = divisor_of(split, mesh_of(drawn));
+    const std::int64_t size = divisor * ((split.size + 1) / 2);
+    test_case.dims[*name] = std::get<std::int64_t>(
+        nearest(space.dims.at(*name),
+                static_cast<double>(size - (uneven ? from_range(0, divisor - 1) : 0))));
+  });
+  fit_to_mesh(space, drawn, test_case, !uneven);
+}
+
 void draw_dims(const Space& space, Case& test_case) {
   for (const auto& [name, domain] : space.dims) {
     test_case.dims[name] = draw_dim(domain, space.dims_chosen.contains(name));
   }
+  if (!test_case.axes.empty()) fit_dims_to_mesh(space, test_case);
   for (const auto& [name, domain] : space.dims) {
     if (domain.high > kHuge && !space.dims_chosen.contains(name) && percent(1)) {
       make_huge(space, name, test_case);
@@ -179,14 +224,18 @@ Layout draw_layout(bool upstream) {
 
 void draw_inputs(const Space& space, Case& test_case) {
   const Recipe common = draw_recipe();
+  bool has_data = false;
   for (const Input& input : space.signature.inputs) {
     if (!input.is_tensor() || input.is_scalar()) continue;
     Values& values = test_case.inputs[input.name];
-    if (input.kind != Input::Kind::rows) continue;
-    values.recipe = percent(85) ? common : draw_recipe();
+    if (input.kind != Input::Kind::rows && input.kind != Input::Kind::tensor) continue;
+    // After the first, tensors with a layout are mostly weights.
+    const bool is_weight = input.has_layout() && has_data;
+    has_data = true;
+    values.recipe = percent(85) ? (is_weight ? Recipe::gaussian : common) : draw_recipe();
     if (space.strided) values.layout = draw_layout(false);
     if (values.layout == Layout::channels_last &&
-        input.dims.size() < (input.form.merges_first_dim ? 3 : 2)) {
+        input.dims.size() < (input.form.merges_first_dim || input.has_layout() ? 3 : 2)) {
       values.layout = Layout::contiguous;
     }
   }

@@ -9,6 +9,7 @@
 #include "harness/case/edit.h"
 #include "harness/case/shape.h"
 #include "harness/case/values.h"
+#include "harness/plan/mesh_space.h"
 #include "harness/search/simplicity.h"
 
 namespace rankcheck {
@@ -58,7 +59,9 @@ std::vector<std::vector<int>> tiny_shards(const Space& space, int ranks) {
 Cases jump_to_tiny_shards(const Space& space, const Case& test_case) {
   constexpr int kMostRanks = 8;
   Cases all;
-  for (const int ranks : space.world_sizes) {
+  // On a mesh the rows lie along `dp` alone, whose size is the next pass's affair.
+  for (const int ranks : test_case.axes.empty() ? space.world_sizes
+                                                : std::vector{test_case.size_of_axis(kDataAxis)}) {
     if (ranks > std::min(test_case.world_size(), kMostRanks)) break;
     std::vector<int> group_sizes{0};
     for (int size = 1; test_case.group_size > 0 && size <= ranks; ++size) {
@@ -72,6 +75,22 @@ Cases jump_to_tiny_shards(const Space& space, const Case& test_case) {
   }
   std::ranges::stable_sort(all,
                            [&](const Case& a, const Case& b) { return is_simpler(space, a, b); });
+  return all;
+}
+
+Cases shrink_mesh(const Space& space, const Case& test_case) {
+  constexpr int kMostEnumerated = 8;
+  Cases all;
+  if (test_case.axes.empty()) return all;
+  for (const int ranks : space.world_sizes) {
+    if (ranks > std::min(test_case.world_size(), kMostEnumerated)) break;
+    for (const Mesh& mesh : meshes_of(space, ranks)) set_mesh(all.emplace_back(test_case), mesh);
+  }
+  for (const std::string& axis : test_case.axes) {
+    for (const std::int64_t size : descent(1, test_case.size_of_axis(axis))) {
+      set_axis(all.emplace_back(test_case), axis, static_cast<int>(size));
+    }
+  }
   return all;
 }
 
@@ -108,6 +127,7 @@ Cases drop_steps(const Space& /*space*/, const Case& test_case) {
 Cases drop_ranks(const Space& space, const Case& test_case) {
   constexpr int kTriedOneByOne = 16;
   Cases all;
+  if (!test_case.axes.empty()) return shrink_mesh(space, test_case);
   std::vector<std::int64_t> sizes = descent(1, test_case.world_size());
   for (std::int64_t& size : sizes) size = nearest(space.world_sizes, static_cast<int>(size));
   for (const std::int64_t size : sizes) {
@@ -241,7 +261,8 @@ Case with_numbers_listed(const Space& space, Case test_case, Recipe recipe, bool
   for (const Input& input : space.signature.inputs) {
     if (!test_case.inputs.contains(input.name)) continue;
     Case source = test_case;
-    if (recipe != Recipe::listed && input.kind == Input::Kind::rows) {
+    if (recipe != Recipe::listed &&
+        (input.kind == Input::Kind::rows || input.kind == Input::Kind::tensor)) {
       source.inputs[input.name].recipe = recipe;
     }
     std::vector<std::vector<double>> numbers;

@@ -7,6 +7,7 @@
 
 #include "harness/case/edit.h"
 #include "harness/case/json.h"
+#include "harness/plan/mesh_space.h"
 #include "harness/search/shrink_passes.h"
 #include "harness/search/simplicity.h"
 
@@ -45,6 +46,7 @@ class Shrinker {
  private:
   bool take_first_that_fails(std::vector<Case> proposals, int redraws) {
     for (Case& proposal : proposals) {
+      fit_to_mesh(space_, best_, proposal);
       if (!space_.contains(proposal)) continue;
       refit(space_.signature, best_, proposal);
       for (int draw = 0; draw <= redraws; ++draw) {

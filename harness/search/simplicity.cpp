@@ -6,6 +6,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "harness/case/mesh.h"
 #include "harness/case/shape.h"
 
 namespace rankcheck {
@@ -58,9 +59,11 @@ auto costs_of(const Space& space, const Case& test_case) {
     layouts += static_cast<int>(input.layout);
     values += cost_of_values(input);
   }
-  return std::tuple(test_case.world_size(), test_case.steps.size(), axes, total_rows(shards),
-                    has_empty_rank(test_case), is_uneven(test_case), shards, dims,
-                    test_case.group_size, test_case.node_size > 0, test_case.node_size, evals,
+  const auto mesh_axes =
+      std::ranges::count_if(mesh_of(test_case), [](const auto& axis) { return axis.second > 1; });
+  return std::tuple(test_case.world_size(), mesh_axes, test_case.steps.size(), axes,
+                    total_rows(shards), has_empty_rank(test_case), is_uneven(test_case), shards,
+                    dims, test_case.group_size, test_case.node_size > 0, test_case.node_size, evals,
                     options, test_case.dtype, test_case.mixed_precision, test_case.autocast,
                     layouts, test_case.schedule, values);
 }

@@ -12,6 +12,12 @@
 
 namespace rankcheck {
 
+// Unlike no_grad, it turns forward mode off too.
+bool in_forward_of_autograd_class() {
+  return !c10::AutogradState::get_tls_state().get_fw_grad_mode() &&
+         !c10::InferenceMode::is_enabled();
+}
+
 std::optional<Site> SiteFinder::find(const TappedOp& op) const {
   std::optional<Site> site =
       RankContext::current().host == nullptr ? in_cpp(op) : in_host(op.is_collective());

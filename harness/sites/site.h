@@ -20,6 +20,9 @@ struct Site {
   std::optional<std::string> function;
 };
 
+// There the gradient is its backward's business.
+bool in_forward_of_autograd_class();
+
 // Finds the sites of one rank's ops.
 class SiteFinder {
  public:

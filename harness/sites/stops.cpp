@@ -15,12 +15,6 @@
 namespace rankcheck {
 namespace {
 
-// There the gradient is its backward's business. Unlike no_grad, it turns forward mode off too.
-bool in_forward_of_autograd_class() {
-  return !c10::AutogradState::get_tls_state().get_fw_grad_mode() &&
-         !c10::InferenceMode::is_enabled();
-}
-
 bool copies_values(std::string_view op) {
   static const std::set<std::string_view> names{"clone",   "contiguous", "to",     "_to_copy",
                                                 "reshape", "flatten",    "cat",    "stack",

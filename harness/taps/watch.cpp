@@ -7,13 +7,19 @@
 namespace rankcheck {
 namespace {
 
+// Attention counts as an op that draws, whatever its rate.
+bool has_no_dropout(TappedOp& op) {
+  const std::optional<int> rate = op.handle().schema().argumentIndexWithName("dropout_p");
+  return rate && op.arguments()[*rate].isDouble() && op.arguments()[*rate].toDouble() == 0;
+}
+
 class WatchTap final : public Tap {
  public:
   explicit WatchTap(OpSummary& ops) : ops_(ops) {}
 
   void on_op(TappedOp& op) override {
     note(op.arguments());
-    ops_.draws |= op.draws();
+    ops_.draws |= op.draws() && !has_no_dropout(op);
     const bool unscales = op.name() == "_amp_foreach_non_finite_check_and_unscale_";
     const at::Tensor found_infinity = unscales ? op.arguments()[1].toTensor() : at::Tensor();
     op.run();

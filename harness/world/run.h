@@ -26,5 +26,9 @@ Run run_subject(const Plan& plan, const Case& test_case, const Batch& batch,
                 const RunOptions& options = {});
 Run run_reference(const Plan& plan, const Case& test_case, const Batch& batch,
                   const RunOptions& options = {});
+// Code that makes float32 tensors of its own cannot always take float64 inputs as it stands, and a
+// subject may need its model parallelized even on one rank. `options` become those that work.
+Run run_reference_somehow(const Plan& plan, const Case& test_case, const Batch& batch,
+                          RunOptions& options);
 
 }  // namespace rankcheck

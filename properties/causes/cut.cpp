@@ -14,8 +14,6 @@ namespace {
 // How one rank's loss changes with another rank's rows of an input.
 struct Path {
   std::string input;
-  int loss_rank = 0;
-  int rows_rank = 0;
   double slope = 0;
   double carried = 0;  // By the subject's backward pass.
 };
@@ -91,8 +89,6 @@ class PathFinder {
       const double loss = loss_of(ahead.ranks[rank].steps.front());
       const Path path{
           .input = input.name,
-          .loss_rank = rank,
-          .rows_rank = rows_rank,
           .slope = (loss - loss_of(behind.ranks[rank].steps.front())) / (2 * step),
           .carried =
               dot(shares[rank].ranks[rows_rank].steps.front().gradients.at(input.name), own)};
@@ -107,8 +103,26 @@ class PathFinder {
   Case case_;
 };
 
-std::optional<std::string> find_evidence(const Investigation& investigation) {
+std::optional<std::string> find_evidence_on_mesh(const Investigation& investigation) {
+  const Witness& anchor = investigation.anchor();
+  if (anchor.trial->subject().calls == 0 || anchor.test_case().world_size() == 1 ||
+      !holds_on_one_rank(investigation)) {
+    return std::nullopt;
+  }
+  const std::string axis = sole_axis(anchor.test_case());
+  return fmt::format(
+      "It is right {}, so part of the gradient is lost between the ranks{}, or goes to the wrong "
+      "piece.",
+      axis.empty() ? "on one rank" : fmt::format("with {} = 1", axis),
+      axis.empty() ? "" : " along " + axis);
+}
+
+std::optional<std::string> find_evidence(const Investigation& investigation, bool has_cuts) {
   Trial& trial = *investigation.anchor().trial;
+  if (!trial.test_case.axes.empty()) {
+    if (has_cuts) return "A value goes into a collective without its gradient.";
+    return find_evidence_on_mesh(investigation);
+  }
   PathFinder finder(trial);
   const Signature& signature = investigation.plan.signature();
   const bool has_row_gradients = std::ranges::any_of(
@@ -116,15 +130,14 @@ std::optional<std::string> find_evidence(const Investigation& investigation) {
   // The backward pass of a whole step cannot be split by rank, so its calls are the evidence.
   if (signature.backward || !has_row_gradients) {
     if (trial.subject().waits_in_backward > 0 || !finder.ranks_are_coupled() ||
-        !holds_on_one_rank(investigation)) {
+        !(has_cuts || holds_on_one_rank(investigation))) {
       return std::nullopt;
     }
     return "A rank's loss depends on other ranks' rows, but no backward pass sends gradient there.";
   }
   const std::optional<Path> path = finder.find_broken();
   if (!path || (path->carried != 0 && !holds_on_one_rank(investigation))) return std::nullopt;
-  return fmt::format("Rank {}'s loss depends on rank {}'s rows of {}, but {}.", path->loss_rank,
-                     path->rows_rank, path->input,
+  return fmt::format("One rank's loss depends on another's rows of {}, but {}.", path->input,
                      path->carried == 0 ? "no gradient flows back to them"
                                         : "part of that gradient is lost or goes to other rows");
 }
@@ -141,14 +154,21 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
       is_never_averaged(anchor) || investigation.needs().contains(Trait::uneven)) {
     return std::nullopt;
   }
-  const std::optional<std::string> evidence = find_evidence(investigation);
+  const std::string cuts =
+      by_slopes ? Stops(*anchor.trial, anchor.failure.step).describe_cuts() : "";
+  const std::optional<std::string> evidence = find_evidence(investigation, !cuts.empty());
   if (!evidence) return std::nullopt;
-  return Diagnosis{.message = fmt::format(
-                       "The value is right, but {} is wrong, and no one factor mends it on all "
-                       "cases.\n{}\nUsual reason: a plain all_gather or all_reduce, which autograd "
-                       "does not see, or a backward that does not sum over ranks.{}",
-                       wrong_tensor_of(anchor), *evidence,
-                       by_slopes ? Stops(*anchor.trial, anchor.failure.step).describe_cuts() : "")};
+  return Diagnosis{
+      .message = fmt::format(
+          "The value is right, but {} is wrong, and no one factor mends it on all "
+          "cases.\n{}{}{}",
+          wrong_tensor_of(anchor), *evidence,
+          anchor.trial->subject().waits_in_backward > 0
+              ? ""
+              : "\nIts backward pass never communicates.\nUsual reason: a plain all_gather or "
+                "all_reduce, which autograd does not see, or a backward that does not sum over "
+                "ranks.",
+          cuts)};
 }
 
 const bool kRegistered = register_cause({.name = "cut", .order = 80, .establish = establish});

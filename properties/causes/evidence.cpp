@@ -17,13 +17,15 @@ double slack_for(const Comparison& mismatch, Trial& trial) {
 bool explains(const Witness& witness, const Quantities& model) {
   const Comparison* mismatch = mismatch_behind(witness.failure, *witness.trial);
   if (mismatch == nullptr) return false;
-  const Quantity& got = *mismatch->got;
-  const auto modelled = std::ranges::find_if(model.all, [&](const Quantity& each) {
-    return each.key == got.key && each.rank.value_or(0) == got.rank.value_or(0);
+  const double slack = std::min(slack_for(*mismatch, *witness.trial), mismatch->error / 4);
+  return std::ranges::all_of(witness.trial->got().all, [&](const Quantity& got) {
+    if (got.key != mismatch->got->key) return true;
+    const auto modelled = std::ranges::find_if(model.all, [&](const Quantity& each) {
+      return each.key == got.key && each.rank.value_or(0) == got.rank.value_or(0);
+    });
+    return modelled != model.all.end() &&
+           max_difference(modelled->value.data, got.value.data) <= slack;
   });
-  return modelled != model.all.end() &&
-         max_difference(modelled->value.data, got.value.data) <=
-             std::min(slack_for(*mismatch, *witness.trial), mismatch->error / 4);
 }
 
 std::optional<Fit> best_fit(const Array& got, const Array& expected) {
@@ -49,19 +51,22 @@ bool value_is_right(Trial& trial) {
 }
 
 bool holds_on_one_rank(const Investigation& investigation) {
-  Case one_rank = investigation.anchor().test_case();
-  one_rank.group_size = 0;
-  for (Step& step : one_rank.steps) step.rows = {total_rows(step.rows)};
-  const std::optional<Witness> witness = investigation.attempt(one_rank);
+  const std::optional<Witness> witness =
+      investigation.attempt(on_one_rank(investigation.anchor().test_case()));
   return !witness || witness->failure.property != investigation.anchor().failure.property;
 }
 
 bool is_never_averaged(const Witness& witness) {
   const Comparison* mismatch = mismatch_behind(witness.failure, *witness.trial);
   if (mismatch == nullptr || mismatch->got->key.kind != Kind::gradient) return false;
+  const Mesh mesh = mesh_of(witness.test_case());
+  const Axes& averaged = *witness.trial->plan.signature().averaged;
+  const auto line_of = [&](const Quantity& each) {
+    return first_along(mesh, averaged, each.rank.value_or(0));
+  };
   return std::ranges::any_of(witness.trial->got().all, [&](const Quantity& other) {
-    return other.key == mismatch->got->key && all_finite(other.value) &&
-           other.value != mismatch->got->value;
+    return other.key == mismatch->got->key && line_of(other) == line_of(*mismatch->got) &&
+           all_finite(other.value) && other.value != mismatch->got->value;
   });
 }
 

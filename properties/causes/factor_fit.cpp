@@ -17,12 +17,22 @@ bool is_identifier(const std::string& name) {
 }
 
 // The most usual first, since cases may not tell two apart.
-std::vector<std::string> expressions_over(const Variables& variables) {
+std::vector<std::string> expressions_over(const Variables& variables,
+                                          const std::vector<std::string>& axes) {
   std::vector<std::string> all;
   const auto add = [&](const std::string& factor, const std::string& inverse) {
     all.insert(all.end(), {factor, inverse});
   };
+  for (const std::string& axis : axes) add(axis, "1/" + axis);
   add("W", "1/W");
+  for (const std::string& axis : axes) {
+    add(axis + "^2", fmt::format("1/{}^2", axis));
+    for (const std::string& other : axes) {
+      if (axis < other)
+        add(fmt::format("{}*{}", axis, other), fmt::format("1/({}*{})", axis, other));
+      if (axis < other) add(fmt::format("{}/{}", axis, other), fmt::format("{}/{}", other, axis));
+    }
+  }
   if (variables.contains("chunks")) add("chunks", "1/chunks");
   add("N", "1/N");
   add("n", "1/n");
@@ -75,9 +85,10 @@ std::optional<std::string> with_constant(const std::string& suffix,
 
 }  // namespace
 
-std::optional<std::string> fit_factor(const std::vector<Ratio>& ratios) {
+std::optional<std::string> fit_factor(const std::vector<Ratio>& ratios,
+                                      const std::vector<std::string>& axes) {
   if (ratios.size() < 2) return std::nullopt;
-  for (const std::string& factor : expressions_over(ratios.front().variables)) {
+  for (const std::string& factor : expressions_over(ratios.front().variables, axes)) {
     if (gives_all(factor, ratios)) return factor;
   }
   for (const std::string suffix : {"", "*W", "/W", "*N", "/N", "*n", "/n"}) {

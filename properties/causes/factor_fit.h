@@ -16,7 +16,8 @@ struct Ratio {
 };
 
 // The simplest factor, such as "1/W" or "0.5", that gives all of these ratios. A constant needs
-// two.
-std::optional<std::string> fit_factor(const std::vector<Ratio>& ratios);
+// two. The names of `axes` come before all others.
+std::optional<std::string> fit_factor(const std::vector<Ratio>& ratios,
+                                      const std::vector<std::string>& axes);
 
 }  // namespace rankcheck

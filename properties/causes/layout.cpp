@@ -9,10 +9,11 @@ namespace {
 std::optional<Diagnosis> establish(Investigation& investigation) {
   const auto layout = investigation.needs().find(Trait::layout);
   if (layout == investigation.needs().end()) return std::nullopt;
-  return Diagnosis{.message = fmt::format(
-                       "{}\nIt holds {}.\nUsual reason: a result is written to the temporary copy "
+  return Diagnosis{.figures = describe(investigation.anchor().failure),
+                   .message = fmt::format(
+                       "\nIt holds {}.\nUsual reason: a result is written to the temporary copy "
                        "that contiguous() or reshape() made, or strides are taken for granted.",
-                       describe(investigation.anchor().failure), spoken_list(layout->second))};
+                       spoken_list(layout->second))};
 }
 
 const bool kRegistered = register_cause({.name = "layout", .order = 40, .establish = establish});

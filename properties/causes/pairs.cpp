@@ -40,7 +40,8 @@ bool scores_pairs(Trial& trial) {
 
 std::optional<PairMap> draw(const Plan& plan, const Case& test_case) {
   const std::optional<Case> basis = basis_case(plan, test_case);
-  if (!basis || plan.signature().output != Signature::Output::loss) return std::nullopt;
+  if (!basis || !test_case.axes.empty() || plan.signature().output != Signature::Output::loss)
+    return std::nullopt;
   Trial on_basis(plan, *basis, Effort::hasty);
   return wrong_pair_map(on_basis);
 }
@@ -51,7 +52,19 @@ bool has_flipped_pair(const PairMap& map) {
                              [](double got, double expected) { return got * expected >= 0; });
 }
 
-std::optional<std::string> compare_maps(Investigation& investigation) {
+std::string count_wrong_pairs(const PairMap& map) {
+  return fmt::format(
+      "It pairs the wrong rows: {} of the {} pairs of {} and {} attract, repel or are ignored "
+      "where they should not.",
+      count_wrong_signs(map), map.got.data.size(), map.row_input, map.column_input);
+}
+
+std::string restate(const Witness& witness) {
+  const std::optional<PairMap> map = draw(witness.trial->plan, witness.test_case());
+  return map && count_wrong_signs(*map) > 0 ? count_wrong_pairs(*map) : "It pairs the wrong rows.";
+}
+
+std::optional<Diagnosis> compare_maps(Investigation& investigation) {
   constexpr double kOneFactor = 1e-4;
   const Witness& anchor = investigation.anchor();
   const std::optional<PairMap> map = draw(investigation.plan, anchor.test_case());
@@ -62,32 +75,33 @@ std::optional<std::string> compare_maps(Investigation& investigation) {
   if (!of_family && anchor.trial->subject().waits_in_backward == 0 && !has_flipped_pair(*map)) {
     return std::nullopt;
   }
-  if (const int wrong = count_wrong_signs(*map); wrong > 0 && max_abs(map->got) > 0) {
-    return fmt::format(
-        "It pairs the wrong rows: {} of the {} pairs of {} and {} attract, repel or are ignored "
-        "where they should not.\nUsual reason: labels or a mask without the offset of earlier "
-        "ranks' rows, or rows that were never gathered.",
-        wrong, map->got.data.size(), map->row_input, map->column_input);
+  if (count_wrong_signs(*map) > 0 && max_abs(map->got) > 0) {
+    return Diagnosis{.figures = count_wrong_pairs(*map),
+                     .message =
+                         "\nUsual reason: labels or a mask without the offset of earlier "
+                         "ranks' rows, or rows that were never gathered."};
   }
   // With the right value, or the same factor on every pair, the pairs are not what is wrong.
   const std::optional<Fit> fit = best_fit(map->got, map->expected);
   if (!fit || fit->residual <= kOneFactor * max_abs(map->got) || value_is_right(*anchor.trial)) {
     return std::nullopt;
   }
-  return "The right pairs attract and repel, but some count for more than they should.\nUsual "
-         "reason: a row is its own negative, or some rows are scored twice.";
+  return Diagnosis{
+      .message =
+          "The right pairs attract and repel, but some count for more than they should.\nUsual "
+          "reason: a row is its own negative, or some rows are scored twice."};
 }
 
 std::optional<Diagnosis> establish(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
-  if (const auto difference = compare_maps(investigation)) return Diagnosis{.message = *difference};
+  if (auto difference = compare_maps(investigation)) return difference;
   if (anchor.failure.property != "mask") return std::nullopt;
   return Diagnosis{.message = fmt::format("{} marks other pairs than the reference's.",
                                           capitalised(wrong_tensor_of(anchor)))};
 }
 
-const bool kRegistered =
-    register_cause({.name = "pairs", .order = 90, .establish = establish, .draw = draw});
+const bool kRegistered = register_cause(
+    {.name = "pairs", .order = 90, .establish = establish, .draw = draw, .restate = restate});
 
 }  // namespace
 }  // namespace rankcheck

@@ -32,11 +32,11 @@ std::optional<Diagnosis> narrowing_cast(Investigation& investigation) {
   Case wide = test_case;
   set_dtype(wide, Dtype::float64);
   if (!investigation.holds_on(wide, {.widen = true})) return std::nullopt;
-  return Diagnosis{
-      .message = fmt::format(
-          "{0}\nIt casts to {1} in a {2} case, and holds when no cast narrows.\nIf that "
-          "is intended, declare precision=\"{1}\".",
-          describe(anchor.failure), name_of(*coarsest), name_of(test_case.dtype))};
+  return Diagnosis{.figures = describe(anchor.failure),
+                   .message = fmt::format(
+                       "\nIt casts to {0} in a {1} case, and holds when no cast narrows.\nIf that "
+                       "is intended, declare precision=\"{0}\".",
+                       name_of(*coarsest), name_of(test_case.dtype))};
 }
 
 // An unstable formula fails in float64 too, but by far less.
@@ -53,11 +53,11 @@ std::optional<Diagnosis> error_follows_roundoff(Investigation& investigation) {
   if (in_float32.test_case().dtype == Dtype::float64 || error > kFarLess * coarse_error) {
     return std::nullopt;
   }
-  return Diagnosis{.message =
-                       fmt::format("{}\nThe error follows the dtype's roundoff, so the logic "
-                                   "is right, but it loses far more digits than the "
-                                   "reference does.\n{}",
-                                   describe(in_float32.failure), kUsualReasons)};
+  return Diagnosis{.figures = describe(in_float32.failure),
+                   .message = fmt::format("\nThe error follows the dtype's roundoff, so the logic "
+                                          "is right, but it loses far more digits than the "
+                                          "reference does.\n{}",
+                                          kUsualReasons)};
 }
 
 std::optional<Diagnosis> establish(Investigation& investigation) {
@@ -66,11 +66,12 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   const auto dtype = investigation.needs().find(Trait::dtype);
   if (dtype == investigation.needs().end()) return error_follows_roundoff(investigation);
   const Witness& anchor = investigation.anchor();
-  return Diagnosis{.message =
-                       fmt::format("{}\nIt holds {}, so the logic is right. But the reference "
-                                   "is accurate in {}, and this is not.\n{}",
-                                   describe(anchor.failure), dtype->second.front(),
-                                   name_of(computing_dtype(anchor.test_case())), kUsualReasons)};
+  return Diagnosis{
+      .figures = describe(anchor.failure),
+      .message = fmt::format("\nIt holds {}, so the logic is right. But the reference "
+                             "is accurate in {}, and this is not.\n{}",
+                             dtype->second.front(), name_of(computing_dtype(anchor.test_case())),
+                             kUsualReasons)};
 }
 
 const bool kRegistered = register_cause({.name = "precision", .order = 30, .establish = establish});

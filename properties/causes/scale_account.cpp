@@ -63,24 +63,46 @@ std::string scales_line(const ScaleAccount& account) {
   return fmt::format("If that is intended, declare scales={{{}}}.", fmt::join(entries, ", "));
 }
 
-std::string_view usual_reason(const std::string& factor, const QuantityKey& key, bool all_alike) {
+std::string how_to_undo(const std::string& factor) {
+  const bool is_inverse =
+      factor.starts_with("1/") && factor.find_first_of("*/", 2) == std::string::npos;
+  return is_inverse ? "multiply the loss by " + factor.substr(2) : "divide the loss by " + factor;
+}
+
+// For a factor on the loss and on every gradient.
+std::string advice_on_whole(const std::string& factor) {
+  std::string reason;
+  if (factor == "1/W" || factor == "1/dp") {
+    reason =
+        ": the trainer averages over the ranks, so each rank's share of a sum over them must be "
+        "that many times larger";
+  } else if (factor == "W" || factor == "dp") {
+    reason = ": the ranks' losses count by their mean, and not by their sum";
+  }
+  return fmt::format("To mend it, {}{}.", how_to_undo(factor), reason);
+}
+
+std::string_view usual_reason(const std::string& factor, const QuantityKey& key,
+                              const ScaleAccount& account) {
   const bool gradient = key.kind == Kind::gradient;
-  if (factor == "1/W" && gradient) {
-    return "every rank computes the full loss, but only its own rows carry gradient; or an "
-           "all_reduce has no backward";
+  if (factor == "1/W" && gradient && !account.communicates_in_backward) {
+    return account.has_equal_losses
+               ? "every rank computes the full loss, but only its own rows carry gradient; or an "
+                 "all_reduce has no backward"
+               : "a collective has no backward";
   }
-  if (factor == "W" && gradient) {
-    return "a factor W was kept after moving to a differentiable gather, or a gradient is summed "
-           "over ranks and then averaged again";
+  if (gradient && account.communicates_in_backward &&
+      (factor == "W" ||
+       (account.has_mesh && !factor.starts_with("1/") && !factor.starts_with("chunks")))) {
+    return account.has_mesh ? "backward sums what each rank already holds whole"
+                            : "a factor W was kept after moving to a differentiable gather, or a "
+                              "gradient is summed over ranks and then averaged again";
   }
-  if (factor == "W" || factor == "1/W") {
-    if (key.kind != Kind::loss && key.kind != Kind::term) {
-      return "a sum over ranks where a mean belongs, or the reverse";
-    }
-    return all_alike ? "DDP averages over ranks, so a rank's loss must be a mean, with no W in it"
-                     : "the loss is summed over ranks where it should be averaged, or the reverse";
+  if ((factor == "W" || factor == "1/W") && !gradient) {
+    return factor == "W" ? "a sum over ranks where a mean belongs"
+                         : "a mean over ranks where a sum belongs";
   }
-  if (factor.starts_with("chunks") || factor.starts_with("ceil")) {
+  if (gradient && (factor.starts_with("chunks") || factor.starts_with("ceil"))) {
     return "it takes part in the backward pass of every chunk, and so is counted once per chunk";
   }
   if (factor.find("N-1") != std::string::npos) {
@@ -93,7 +115,10 @@ std::string_view usual_reason(const std::string& factor, const QuantityKey& key,
 
 std::string explain_factor(const QuantityKey& key, const std::string& factor,
                            ScaleAccount account) {
-  if (!has_item(account.scaled[factor], key)) account = {.scaled = {{factor, {key}}}};
+  if (!has_item(account.scaled[factor], key)) {
+    account.scaled = {{factor, {key}}};
+    account.right = account.otherwise_wrong = {};
+  }
   merge_modules(account);
   std::vector<std::string> lines;
   for (const auto& [each_factor, keys] : account.scaled) {
@@ -108,8 +133,12 @@ std::string explain_factor(const QuantityKey& key, const std::string& factor,
   if (!account.otherwise_wrong.empty()) {
     lines.push_back(subject_and_verb(account.otherwise_wrong) + " wrong in another way.");
   }
-  const std::string_view reason = usual_reason(factor, key, account.right.empty());
-  if (!reason.empty()) lines.push_back(fmt::format("Usual reason: {}.", reason));
+  const std::string_view reason = usual_reason(factor, key, account);
+  if (key.kind == Kind::loss && account.right.empty() && account.otherwise_wrong.empty() &&
+      account.scaled.size() == 1) {
+    lines.push_back(advice_on_whole(factor));
+  } else if (!reason.empty())
+    lines.push_back(fmt::format("Usual reason: {}.", reason));
   if (account.otherwise_wrong.empty() && is_value_or_gradient(key.kind)) {
     lines.push_back(scales_line(account));
   }

@@ -23,7 +23,9 @@ std::optional<Ratio> ratio_to_reference(Trial& trial, const QuantityKey& key) {
     const double allowed =
         std::max(1.0, std::abs(fit->factor)) * trial.tolerance().of(*each.expected);
     const double slack = 4 * allowed / max_abs(each.expected->value);
-    if (fit->residual > 4 * allowed || (ratio && std::abs(ratio->value - fit->factor) > slack)) {
+    // A shadow's tolerance is leeway for another formula, and no rounding that a fit could suffer.
+    const double most_residual = trial.plan.handling.is_shadowed ? allowed / 4 : 4 * allowed;
+    if (fit->residual > most_residual || (ratio && std::abs(ratio->value - fit->factor) > slack)) {
       return std::nullopt;
     }
     ratio = {.value = fit->factor, .slack = slack};
@@ -37,8 +39,10 @@ std::optional<Ratio> ratio_to_slopes(Trial& trial, const std::string& input, int
   const SlopeMeter meter(trial, step, Stops(trial, step).likeliest());
   const auto ratio_of = [](const Slope& slope) {
     const double value = slope.predicted / slope.measured;
-    const double slack = std::abs(value) * kFiniteDifferences +
-                         (slope.slack * std::max(1.0, std::abs(value)) / std::abs(slope.measured));
+    const double of_measured =
+        (slope.slack - slope.slack_of_predicted) * std::max(1.0, std::abs(value));
+    const double slack = (std::abs(value) * kFiniteDifferences) +
+                         ((slope.slack_of_predicted + of_measured) / std::abs(slope.measured));
     return Ratio{.value = value, .slack = slack};
   };
   const std::optional<Slope> own = meter.along(gradient_direction(trial, step, input));
@@ -69,12 +73,16 @@ std::optional<std::string> factor_on(QuantityKey key, const std::vector<Witness>
          .slack = ratio->slack * std::abs(declared),
          .variables = factor_variables(trial.plan.signature(), trial.test_case, key.step)});
   }
-  return fit_factor(ratios);
+  return fit_factor(ratios, witnesses.front().test_case().axes);
 }
 
 ScaleAccount account_for_step(int step, const std::vector<Witness>& witnesses) {
   Trial& trial = *witnesses.front().trial;
-  ScaleAccount account;
+  const std::vector<RankRecord>& ranks = trial.subject().ranks;
+  ScaleAccount account{
+      .communicates_in_backward = trial.subject().waits_in_backward > 0,
+      .has_equal_losses = loss_of(ranks.front().steps[step]) == loss_of(ranks.back().steps[step]),
+      .has_mesh = !trial.test_case.axes.empty()};
   for (const Quantity& expected : trial.reference().quantities().all) {
     const QuantityKey& key = expected.key;
     const auto is_this = [&](const Comparison& each) { return each.expected == &expected; };
@@ -95,18 +103,15 @@ ScaleAccount account_for_step(int step, const std::vector<Witness>& witnesses) {
   return account;
 }
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_for(const QuantityKey& key, Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   const Comparison* mismatch = mismatch_behind(anchor.failure, *anchor.trial);
-  if (mismatch == nullptr && anchor.failure.property != "descent") return std::nullopt;
-  const QuantityKey key = mismatch != nullptr
-                              ? mismatch->expected->key
-                              : QuantityKey{.kind = Kind::gradient, .name = anchor.failure.tensor};
   // Some factors are pure only under the simplest options, as a variance's is at momentum 1.
   for (const bool vary_options : {true, false}) {
     const std::vector<Witness>& witnesses = investigation.witnesses(vary_options);
     const std::optional<std::string> factor = factor_on(key, witnesses);
-    if (!factor) continue;
+    // Raw gradients are judged but for one factor.
+    if (!factor || (investigation.plan.handling.has_raw_gradients && *factor == "1")) continue;
     if (mismatch != nullptr) {
       return Diagnosis{
           .factor = *factor,
@@ -114,13 +119,35 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
     }
     return Diagnosis{
         .factor = *factor,
-        .message = fmt::format("{} is {} times the slope that its loss really has.\n"
-                               "Usual reason: a custom backward, or a plain collective on one "
-                               "of several paths.\n{}{}",
-                               capitalised(describe(key)), *factor, kAlteredOnPurpose,
-                               Stops(*anchor.trial, anchor.failure.step).describe_cuts())};
+        .message = fmt::format(
+            "{} is {} times the slope that its loss really has.\n"
+            "{}{}",
+            capitalised(describe(key)), *factor,
+            *factor == "65536"
+                ? "That is a GradScaler's first scale, which unscale_ or step takes off."
+                : kAlteredOnPurpose,
+            Stops(*anchor.trial, anchor.failure.step).describe_cuts())};
   }
   return std::nullopt;
+}
+
+std::optional<Diagnosis> establish(Investigation& investigation) {
+  const Witness& anchor = investigation.anchor();
+  const Comparison* mismatch = mismatch_behind(anchor.failure, *anchor.trial);
+  if (mismatch == nullptr) {
+    if (anchor.failure.property != "descent") return std::nullopt;
+    return establish_for({.kind = Kind::gradient, .name = anchor.failure.tensor}, investigation);
+  }
+  const QuantityKey& key = mismatch->expected->key;
+  std::optional<Diagnosis> diagnosis = establish_for(key, investigation);
+  if (diagnosis || key.kind != Kind::loss) return diagnosis;
+  // No factor fits a loss of which one term is scaled.
+  std::set<QuantityKey> terms;
+  for (const Comparison& each : anchor.trial->mismatches()) {
+    const QuantityKey& other = each.expected->key;
+    if (other.kind == Kind::term && other.step == key.step) terms.insert(other);
+  }
+  return terms.size() == 1 ? establish_for(*terms.begin(), investigation) : std::nullopt;
 }
 
 const bool kRegistered = register_cause({.name = "scaled", .order = 70, .establish = establish});

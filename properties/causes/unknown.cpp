@@ -22,6 +22,9 @@ std::string describe_fit(const Comparison& mismatch) {
   const std::optional<Fit> fit = best_fit(mismatch.got->value, mismatch.expected->value);
   if (!fit) return "";
   if (max_abs(mismatch.got->value) == 0) return "\nIt is zero throughout.";
+  // One factor always fits one number.
+  const std::vector<double>& expected = mismatch.expected->value.data;
+  if (std::ssize(expected) - std::ranges::count(expected, 0.0) < 2) return "";
   if (fit->residual <= kRounding * max_abs(mismatch.got->value)) {
     return fmt::format(
         "\nThe best-fit factor is {:.4g}, with no residual, but no one rule gives it on other "
@@ -33,13 +36,18 @@ std::string describe_fit(const Comparison& mismatch) {
       100 * fit->residual / max_abs(mismatch.expected->value));
 }
 
+std::string restate(const Witness& witness) {
+  const Comparison* mismatch = mismatch_behind(witness.failure, *witness.trial);
+  return describe(witness.failure) + (mismatch != nullptr ? describe_fit(*mismatch) : "");
+}
+
 // Says what the experiments did show.
 std::optional<Diagnosis> establish(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
-  std::string message = describe(anchor.failure);
-  if (const Comparison* mismatch = mismatch_behind(anchor.failure, *anchor.trial)) {
-    message += describe_fit(*mismatch);
-  }
+  std::string message;
+  const std::string cuts = anchor.failure.property == "descent"
+                               ? Stops(*anchor.trial, anchor.failure.step).describe_cuts()
+                               : "";
   std::vector<std::string> conditions;
   for (const auto& [trait, accounts] : investigation.needs()) {
     conditions.insert(conditions.end(), accounts.begin(), accounts.end());
@@ -54,7 +62,7 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   }
   if (!conditions.empty()) message += fmt::format("\nIt holds {}.", spoken_list(conditions));
   if (anchor.test_case().world_size() > 1 && !holds_on_one_rank(investigation)) {
-    message += "\nIt fails on a single rank too, so look beyond the communication.";
+    message += "\nIt fails on a single rank too.";
   }
   if (investigation.plan.handling.drawing == Drawing::constant) {
     message +=
@@ -72,14 +80,17 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
             ? "\nIt gives no gradient at all. With backward=True, it must call backward itself."
             : "\nIt gives no gradient at all: its result is detached, or a plain number.";
   } else if (anchor.failure.property == "descent") {
-    message += fmt::format("\nUsual reason: a wrong custom backward.\n{}{}", kAlteredOnPurpose,
-                           Stops(*anchor.trial, anchor.failure.step).describe_cuts());
+    message += cuts.empty()
+                   ? fmt::format("\nNo stop of the gradient explains it.\n{}", kAlteredOnPurpose)
+                   : cuts;
   }
-  return Diagnosis{.message = message};
+  return Diagnosis{.figures = restate(anchor), .message = message};
 }
 
-const bool kRegistered = register_cause(
-    {.name = "unknown", .order = std::numeric_limits<int>::max(), .establish = establish});
+const bool kRegistered = register_cause({.name = "unknown",
+                                         .order = std::numeric_limits<int>::max(),
+                                         .establish = establish,
+                                         .restate = restate});
 
 }  // namespace
 }  // namespace rankcheck

@@ -8,11 +8,12 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   // Completing calls at once also changes the order of the ranks, which is another cause.
   if (anchor.failure.property == "determinism") return std::nullopt;
   if (!investigation.holds_on(anchor.test_case(), {.eager = true})) return std::nullopt;
-  return Diagnosis{.message = describe(anchor.failure) +
-                              "\nIt holds when every collective completes at once, so a buffer is "
-                              "used before the call that fills it has been waited for."
-                              "\nUsual reason: async_op=True or irecv, with no wait() before the "
-                              "result is read."};
+  return Diagnosis{.figures = describe(anchor.failure),
+                   .message =
+                       "\nIt holds when every collective completes at once, so a buffer is "
+                       "used before the call that fills it has been waited for."
+                       "\nUsual reason: async_op=True or irecv, with no wait() before the "
+                       "result is read."};
 }
 
 const bool kRegistered = register_cause({.name = "unwaited", .order = 10, .establish = establish});

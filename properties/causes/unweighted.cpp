@@ -55,7 +55,7 @@ std::optional<Case> with_rows_repeated(const Case& test_case) {
 
 bool equals_mean_of_means(const Witness& witness) {
   const std::optional<Case> repeated = with_rows_repeated(witness.test_case());
-  if (!repeated) return false;
+  if (!repeated || !witness.trial->plan.signature().row_dim.empty()) return false;
   Trial trial(witness.trial->plan, *repeated);
   Quantities model = trial.reference().quantities();
   const Comparison* mismatch = mismatch_behind(witness.failure, *witness.trial);
@@ -76,7 +76,8 @@ bool equals_mean_of_means(const Witness& witness) {
 
 std::optional<Diagnosis> establish(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
-  if (!is_uneven(anchor.test_case())) return std::nullopt;
+  const Case& test_case = anchor.test_case();
+  if (!is_uneven(test_case) || sole_axis(test_case) != kDataAxis) return std::nullopt;
   if (!weights_mend_it(anchor) && !equals_mean_of_means(anchor)) return std::nullopt;
   return Diagnosis{.message = fmt::format(
                        "{} comes from the plain mean of the ranks' own means, so the rows of a "

@@ -67,6 +67,13 @@ void bind_habits(py::module_& native) {
     if (RankContext* context = RankContext::find())
       context->destroyed_groups.insert(&spec_of(group));
   });
+  native.def("owns_steps", [] { return RunSetup::current().needs.owns_steps; });
+  native.def("is_watching_optimizers", [] {
+    const RankContext* context = RankContext::find();
+    return context != nullptr && context->optimizer_watch != nullptr;
+  });
+  native.def("optimizer_has_communicated",
+             [] { RankContext::current().optimizer_watch->step_has_communicated(); });
   native.def("calls", [] { return RankContext::current().calls; });
   native.def("questions", [] { return RankContext::current().questions; });
   py::class_<LoneRank>(native, "LoneRank").def(py::init());

@@ -19,6 +19,10 @@ py::object new_rank_state(const Rank& rank) {
               !rank.device.is_cpu(), needs.stand_in, needs.isolation != Isolation::threads);
 }
 
+py::object dtensors() {
+  return py::module_::import("rankcheck._torch_dtensors");
+}
+
 class PythonHost final : public RankHost {
  public:
   explicit PythonHost(const Rank& rank) : state_(keep(new_rank_state(rank))) {}
@@ -63,6 +67,19 @@ class PythonHost final : public RankHost {
 
   bool is_on_host(const at::Tensor& tensor) override {
     return with_python([&] { return state_->attr("is_on_host")(tensor).cast<bool>(); });
+  }
+
+  at::Tensor whole_of(const at::Tensor& tensor) override {
+    return with_python([&] { return dtensors().attr("whole_of")(tensor).cast<at::Tensor>(); });
+  }
+
+  void assign_whole(const at::Tensor& tensor, const at::Tensor& values) override {
+    with_python([&] { dtensors().attr("assign_whole")(tensor, values); });
+  }
+
+  bool is_uneven_beyond(const at::Tensor& tensor, const std::vector<std::string>& axes) override {
+    return with_python(
+        [&] { return dtensors().attr("is_uneven_beyond")(tensor, axes).cast<bool>(); });
   }
 
   bool has_other_threads() override {

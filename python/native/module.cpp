@@ -63,6 +63,9 @@ void bind_rank(py::module_& native) {
       .def_readonly("shards", &Rank::shards)
       .def_readonly("tensors", &Rank::tensors)
       .def_readonly("models", &Rank::models)
+      .def_readonly("mesh", &Rank::mesh)
+      .def_readonly("has_bare_models", &Rank::has_bare_models)
+      .def("ranks_along", &Rank::ranks_along)
       .def_property_readonly("case_dtype",
                              [](const Rank& rank) { return scalar_type_of(rank.test_case->dtype); })
       .def_property_readonly("dims", [](const Rank& rank) { return rank.test_case->dims; })
@@ -82,6 +85,7 @@ PYBIND11_MODULE(_native, native) {
   native.def("make_group", make_group);
   native.def("world_group", [] { return world_group(); });
   native.def("expose", expose);
+  native.def("before_optimizer_step", before_optimizer_step);
   native.def("check", python::check_declared);
   native.def(
       "main",

@@ -30,6 +30,16 @@ py::tuple texts_of(const std::set<std::string>& all) {
   return texts;
 }
 
+py::tuple places_of(const Finding& finding) {
+  using py::literals::operator""_a;
+  py::list places;
+  for (const Place& place : finding.places) {
+    places.append(py::dict("file"_a = text_of(place.file), "line"_a = place.line,
+                           "what"_a = text_of(place.what)));
+  }
+  return places;
+}
+
 // A case and the coverage are dicts with the keys of their files.
 py::object dict_of(const Json& json) {
   return py::module_::import("json").attr("loads")(readable_json(json));
@@ -48,7 +58,8 @@ py::object result_of(const Report& report) {
         "tensor"_a = text_or_none(each.tensor), "factor"_a = text_or_none(each.factor),
         "message"_a = text_of(whole_message(each)), "case"_a = dict_of(case_to_json(each.smallest)),
         "case_file"_a = path_or_none(each.case_file),
-        "script_file"_a = path_or_none(each.script_file)));
+        "script_file"_a = path_or_none(each.script_file), "axis"_a = text_or_none(each.axis),
+        "places"_a = places_of(each), "repair"_a = text_or_none(each.repair)));
   }
   return types.attr("Result")(
       "name"_a = text_of(result.name), "verdict"_a = name_of(result.verdict),

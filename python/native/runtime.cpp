@@ -33,9 +33,10 @@ class PythonInstance final : public Instance {
     return with_python([&] {
       State own;
       using Names = std::vector<std::string>;
-      std::tie(own.parameters, own.buffers, own.synced_parameters, own.local_buffers) =
+      std::tie(own.parameters, own.buffers, own.synced_parameters, own.local_buffers,
+               own.optimizer) =
           instance_->attr("state")()
-              .cast<std::tuple<NamedTensors, NamedTensors, NamedTensors, Names>>();
+              .cast<std::tuple<NamedTensors, NamedTensors, NamedTensors, Names, NamedTensors>>();
       return own;
     });
   }

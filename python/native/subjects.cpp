@@ -40,11 +40,26 @@ Input input_of(const std::string& name, const py::handle& input) {
   }
   if (kind == "shared") return shared(name, dims, domain, field<bool>(input, "grad"));
   if (kind == "labels") return labels(name, field<Extent>(input, "classes"));
+  const auto text = [&](const char* key) { return field<std::string>(input, key); };
+  const auto ignore = field<std::optional<std::int64_t>>(input, "ignore");
   if (kind == "tokens") {
-    return tokens(name, dims.front(), field<Extent>(input, "classes"),
-                  field<std::optional<std::int64_t>>(input, "pad"));
+    Input made = tokens(name, dims.front(), field<Extent>(input, "classes"),
+                        field<std::optional<std::int64_t>>(input, "pad"));
+    made.ignore = ignore;
+    return made;
   }
-  return domain ? choice(name, *domain) : module(name);
+  if (kind == "tensor") {
+    return tensor(
+        name, text("layout"),
+        {.grad = field<bool>(input, "grad"), .partial = text("partial"), .order = text("order")});
+  }
+  if (kind == "integers") {
+    return integers(name, text("layout"), field<Extent>(input, "classes"), ignore, text("order"));
+  }
+  if (domain) return choice(name, *domain);
+  Input made = module(name);
+  made.is_parallelized = !input.attr("parallelize").is_none();
+  return made;
 }
 
 Declaration declaration_of(const py::handle& declared) {
@@ -62,7 +77,17 @@ Declaration declaration_of(const py::handle& declared) {
                           .skip = field<std::vector<std::string>>(declared, "skip"),
                           .has_reference = field<bool>(declared, "has_reference"),
                           .stops = field<std::vector<std::string>>(declared, "stops"),
-                          .steps = field<std::optional<int>>(declared, "steps")};
+                          .steps = field<std::optional<int>>(declared, "steps"),
+                          .mesh = field<std::vector<std::string>>(declared, "mesh"),
+                          .averaged = field<decltype(Declaration::averaged)>(declared, "averaged"),
+                          .mesh_sizes = domains_of(declared.attr("mesh_sizes")),
+                          .replicated = field<std::vector<std::string>>(declared, "replicated")};
+  if (const py::object output = declared.attr("output"); !output.is_none()) {
+    declaration.output = input_of("output", output);
+  }
+  for (const auto& [glob, layout] : field<py::dict>(declared, "layouts")) {
+    declaration.layouts.push_back(input_of(glob.cast<std::string>(), layout));
+  }
   for (const auto& [name, input] : field<py::dict>(declared, "inputs")) {
     declaration.inputs.push_back(input_of(name.cast<std::string>(), input));
   }
@@ -89,7 +114,8 @@ py::object interface_of(const Plan& plan) {
   std::ranges::transform(plan.signature().inputs, std::back_inserter(inputs), &Input::name);
   return py::module_::import("rankcheck._binding")
       .attr("Interface")(inputs, keys_of(plan.declared.dims), keys_of(plan.declared.options),
-                         plan.signature().layer_arguments, plan.signature().has_modules());
+                         plan.signature().layer_arguments, plan.signature().has_modules(),
+                         *plan.signature().averaged, plan.signature().backward);
 }
 
 }  // namespace

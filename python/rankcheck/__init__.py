@@ -7,7 +7,7 @@ from rankcheck._check import check
 from rankcheck._declaration import subject
 from rankcheck._errors import UsageError
 from rankcheck._expose import expose
-from rankcheck._inputs import choice, labels, module, rows, shared, tokens
+from rankcheck._inputs import choice, integers, labels, module, rows, shared, tensor, tokens
 from rankcheck._results import Finding, Result
 
 __all__ = [
@@ -17,10 +17,12 @@ __all__ = [
     "check",
     "choice",
     "expose",
+    "integers",
     "labels",
     "module",
     "rows",
     "shared",
     "subject",
+    "tensor",
     "tokens",
 ]

@@ -21,6 +21,8 @@ class Interface:
     options: list[str]
     layer_arguments: list[str]
     has_modules: bool
+    averaged: list[str]
+    backward: bool
 
 
 class Parameters:

@@ -42,6 +42,12 @@ class Declared:
     precision: str | None
     stops: list[str]
     steps: int | None
+    mesh: list[str]
+    mesh_sizes: dict[str, Domain]
+    averaged: list[str] | None
+    output: Input | None
+    layouts: dict[str, Input]
+    replicated: list[str]
     place: Place
     name: str = ""
     callable: Any = None
@@ -130,6 +136,11 @@ def subject(
     precision: object = None,
     stops: Iterable[object] | None = None,
     steps: int | None = None,
+    mesh: Sequence[str] | Mapping[str, object] | None = None,
+    averaged: Sequence[str] | None = None,
+    output: Input | None = None,
+    layouts: Mapping[str, str | Input] | None = None,
+    replicated: Iterable[str] | None = None,
     **unknown: object,
 ) -> Callable[[_Decorated], _Decorated]:
     """Declare a function or a class as a subject, and return it unchanged.
@@ -170,6 +181,12 @@ def subject(
         precision=_keywords.precision(precision),
         stops=_keywords.stops(stops),
         steps=None if steps is None else int(steps),
+        mesh=_keywords.axes("mesh", mesh),
+        mesh_sizes=_keywords.mesh_sizes(mesh),
+        averaged=None if averaged is None else _keywords.axes("averaged", averaged),
+        output=_keywords.output(output),
+        layouts=_keywords.layouts(layouts, _keywords.inputs(inputs)),
+        replicated=_keywords.replicated(replicated),
         place=line_of(sys._getframe(2)),  # The caller of _keeping_mistakes' wrapper.
     )
     combinations = _keywords.variants(variants)

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 import torch
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 
-from rankcheck import _models, _torch_hooks
+from rankcheck import _models, _torch_dtensors, _torch_hooks
 from rankcheck._binding import RANK_FACTS, Interface, Parameters
 from rankcheck._declaration import Declared
 from rankcheck._errors import UsageError
 from rankcheck._inputs import is_number
 from rankcheck._native import Rank
-
-NamedTensors = list[tuple[str, torch.Tensor]]
-_LOCAL_NORMS = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d, torch.nn.BatchNorm3d)
+from rankcheck._state import NamedTensors, State
 
 
 class Implementation:
@@ -62,14 +60,15 @@ class Implementation:
             if constructor.among([name])
             or (constructor.takes_any_keyword() and not call.among([name]))
         ]
-        available = [*RANK_FACTS, *self.interface.dims, *self.interface.options]
+        modules = [name for name, each in self.declared.inputs.items() if each.factory is not None]
+        available = [*RANK_FACTS, "mesh", *self.interface.dims, *self.interface.options, *modules]
         constructor.require_only(available, variants)
         self.constructor_names = list({*constructor.among(available), *variants})
-        # An option that the constructor has taken need not be a parameter of the call too.
+        # An option or a model that the constructor has taken need not be a parameter of the call too.
         others = [
             name
             for name in self.call_inputs
-            if name not in constructor.among(self.interface.options)
+            if name not in constructor.among([*self.interface.options, *modules])
         ]
         if not call.among(set(self.call_inputs) - set(others)) and call.accepts(others, ()):
             self.call_inputs = others
@@ -77,9 +76,9 @@ class Implementation:
 
     def _bind_call(self, call: Parameters) -> None:
         variants = [name for name in self.variant if name not in self.constructor_names]
-        shards = [] if "shards" in self.call_inputs else call.among(["shards"])
-        call.require_inputs(self.call_inputs, variants, shards)
-        self.call_names = variants + shards
+        extras = call.among({"shards", "mesh"} - set(self.call_inputs))
+        call.require_inputs(self.call_inputs, variants, extras)
+        self.call_names = variants + extras
 
     def plain_arguments(self, rank: Rank) -> dict[str, Any]:
         """The case's dims and options."""
@@ -89,14 +88,23 @@ class Implementation:
                 arguments[name] = declared_input.objects.get(arguments[name], arguments[name])
         return arguments
 
+    def _needs_mesh(self, rank: Rank) -> bool:
+        return "mesh" in self.constructor_names + self.call_names or any(
+            (each.parallelize is not None and not rank.has_bare_models) or _models.names_mesh(each)
+            for each in self.declared.inputs.values()
+        )
+
     def build(self, rank: Rank) -> Instance:
         if self.declared.home is not None:
             self.declared.home.enter()
         arguments = self.plain_arguments(rank)
         in_ddp = not self.is_reference
+        if self._needs_mesh(rank) and "mesh" not in arguments:
+            arguments["mesh"] = _device_mesh(rank)
         models = {}
         if self.interface.has_modules:
-            models = _models.build_models(self.declared.inputs, rank, arguments, in_ddp=in_ddp)
+            wrapping = self.interface.averaged if in_ddp else None
+            models = _models.build_models(self.declared.inputs, rank, arguments, wrapping)
         call = self.callable
         if self.interface.layer_arguments:
             arguments["group"] = (
@@ -109,8 +117,9 @@ class Implementation:
                 raise UsageError(f"it returns a {type(call).__name__}; return an nn.Module")
         elif self.stateful:
             facts = {name: getattr(rank, name) for name in RANK_FACTS}
-            known = {**facts, **arguments, **self.variant}
+            known = {**facts, **arguments, **models, **self.variant}
             call = call(**{name: known[name] for name in self.constructor_names})
+            _models.refuse_if_sharded(models)
         if isinstance(call, torch.nn.Module):
             call.to(rank.device, rank.parameter_dtype)
         return Instance(self, call, {**arguments, **models}, models)
@@ -129,57 +138,33 @@ class Instance:
         self._implementation = implementation
         self._call = call
         self._arguments = arguments
-        declared_inputs = implementation.declared.inputs
-        # The engine holds the parameters of a family's own models.
-        self._models = {
-            name: _models.unwrapped(model)
-            for name, model in models.items()
-            if name in declared_inputs
-        }
-        self.has_state = bool(self._models) or isinstance(call, torch.nn.Module)
+        self._models = models
+        self.state = State(call, models, implementation.declared.inputs)
+        self.has_state = self.state.exists
 
     def step(self, rank: Rank) -> NamedTensors:
         implementation = self._implementation
         if isinstance(self._call, torch.nn.Module) and implementation.interface.layer_arguments:
             self._call.train(rank.training)
         inputs = {**self._arguments, **rank.tensors}
-        keywords = {"shards": rank.shards, **implementation.variant}
-        return _terms_of(
-            self._call(
+        keywords = {"shards": rank.shards, "mesh": inputs.get("mesh"), **implementation.variant}
+        try:
+            result = self._call(
                 *(inputs[name] for name in implementation.call_inputs),
                 **{name: keywords[name] for name in implementation.call_names},
             )
-        )
+        finally:
+            _models.refuse_if_sharded(self._models)
+        if implementation.declared.output is not None and _torch_dtensors.is_dtensor(result):
+            result = result.to_local()
+        return _terms_of(result)
 
     backward = staticmethod(_torch_hooks.run_backward)
 
-    def state(self) -> tuple[NamedTensors, NamedTensors, NamedTensors, list[str]]:
-        """Its parameters, all buffers, its models' parameters, and the buffers that are local.
 
-        Frozen ones of a model are left out: they are equal everywhere, and may be large.
-        """
-        parameters: NamedTensors = []
-        buffers: NamedTensors = []
-        synced: NamedTensors = []
-        if isinstance(self._call, torch.nn.Module):
-            parameters += self._call.named_parameters()
-            buffers += self._call.named_buffers()
-        for name, model in self._models.items():
-            buffers += model.named_buffers(name)
-            synced += (each for each in model.named_parameters(name) if each[1].requires_grad)
-        return parameters, buffers, synced, self._local_buffers
-
-    @functools.cached_property
-    def _local_buffers(self) -> list[str]:
-        """A plain batch norm keeps the statistics of its own rank's rows."""
-        own = {"": self._call} if isinstance(self._call, torch.nn.Module) else {}
-        return [
-            name
-            for prefix, model in {**own, **self._models}.items()
-            for path, module in model.named_modules(prefix=prefix)
-            if isinstance(module, _LOCAL_NORMS)
-            for name, _ in module.named_buffers(path)
-        ]
+def _device_mesh(rank: Rank) -> DeviceMesh:
+    names, sizes = zip(*rank.mesh, strict=True)
+    return init_device_mesh(rank.device.type, sizes, mesh_dim_names=names)
 
 
 def subject_and_reference(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec
 
@@ -38,6 +38,12 @@ class Input:
     objects: Mapping[Option, object] = field(default_factory=dict)  # Choices, by their labels.
     factory: Callable[..., Any] | None = None
     ddp_options: Mapping[str, Any] = field(default_factory=dict)
+    layout: str = ""
+    partial: str = ""
+    order: str = ""
+    ignore: int | None = None
+    parallelize: Callable[..., Any] | None = None
+    layouts: Mapping[str, Input] = field(default_factory=dict)
     problem: str = ""  # If set, it is a mistake, which the subject that takes it reports.
 
 
@@ -130,8 +136,14 @@ def labels(classes: Extent) -> Input:
 
 
 @_keeping_mistakes
-def tokens(length: Extent, vocabulary: Extent, pad: int | None = None) -> Input:
-    """A sequence of integers a row. With ``pad``, rows end in a varying amount of that token."""
+def tokens(
+    length: Extent, vocabulary: Extent, pad: int | None = None, *, ignore: int | None = None
+) -> Input:
+    """A sequence of integers a row.
+
+    With ``pad``, rows end in a varying amount of that token. With ``ignore``, a varying share of
+    all tokens has that value, and sometimes a whole row or rank does.
+    """
     example = 'tokens("length", 1000, pad=0)'
     if pad is not None and not is_whole(pad):
         raise UsageError(f"tokens() is given pad={pad!r}; write a token's id, as in {example}")
@@ -140,7 +152,72 @@ def tokens(length: Extent, vocabulary: Extent, pad: int | None = None) -> Input:
         (_extent("tokens", length, example),),
         classes=_extent("tokens", vocabulary, example),
         pad=None if pad is None else int(pad),
+        ignore=_ignored("tokens", ignore),
     )
+
+
+def _ignored(call: str, value: Any) -> int | None:
+    if value is not None and not is_whole(value):
+        raise UsageError(f"{call}() is given ignore={value!r}; write a number, as in ignore=-100")
+    return None if value is None else int(value)
+
+
+def _text(call: str, keyword: str, value: object, example: str) -> str:
+    if not isinstance(value, str):
+        raise UsageError(f"{call}() is given {value!r:.80} for its {keyword}; write {example}")
+    return value
+
+
+@_keeping_mistakes
+def tensor(
+    layout: str,
+    grad: bool = True,
+    partial: str | Sequence[str] | None = None,
+    order: str | None = None,
+) -> Input:
+    """A tensor on a mesh. The layout has a name or a size for each dim, as in ``"n/dp h/tp 3"``.
+
+    Along the axes in ``partial``, an output or an input's gradient is the sum of the ranks'.
+    """
+    example = 'one string, as in tensor("n h/tp")'
+    if isinstance(partial, list | tuple):
+        partial = ",".join(map(str, partial))
+    return Input(
+        "tensor",
+        layout=_text("tensor", "layout", layout, example),
+        grad=as_flag("grad", grad),
+        partial=_text("tensor", "partial", "" if partial is None else partial, 'partial="tp"'),
+        order=_text("tensor", "order", "" if order is None else order, 'order="zigzag"'),
+    )
+
+
+@_keeping_mistakes
+def integers(
+    layout: str, below: Extent, ignore: int | None = None, order: str | None = None
+) -> Input:
+    """Whole numbers under a number or a dim's size. A varying share has the value ``ignore``."""
+    example = 'integers("n/dp s", below="v")'
+    return Input(
+        "integers",
+        layout=_text("integers", "layout", layout, example),
+        classes=_extent("integers", below, example),
+        ignore=_ignored("integers", ignore),
+        order=_text("integers", "order", "" if order is None else order, 'order="zigzag"'),
+    )
+
+
+def as_layouts(value: object) -> dict[str, Input]:
+    """A layout's text stands for a tensor with that."""
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping) or not all(isinstance(glob, str) for glob in value):
+        raise UsageError(f'layouts is {value!r:.80}; write layouts={{"up.weight": "h/tp d"}}')
+    made = {glob: each if isinstance(each, Input) else tensor(each) for glob, each in value.items()}
+    for glob, each in made.items():
+        if each.problem or each.kind != "tensor":
+            problem = each.problem or 'write a layout, as in "h/tp d", or tensor(...)'
+            raise UsageError(f'layouts["{glob}"]: {problem}')
+    return made
 
 
 @_keeping_mistakes
@@ -160,14 +237,37 @@ def choice(*values: object) -> Input:
 
 
 @_keeping_mistakes
-def module(factory: Callable[..., Any], **ddp_options: Any) -> Input:
+def module(
+    factory: Callable[..., Any],
+    *,
+    parallelize: Callable[..., Any] | None = None,
+    layouts: Mapping[str, str | Input] | None = None,
+    **ddp_options: Any,
+) -> Input:
     """The model that ``factory`` returns, inside DistributedDataParallel on the ranks.
 
-    The factory may name dims and options as parameters. ``ddp_options`` go to the wrapper.
+    The factory may name dims, options and ``mesh`` as parameters. ``ddp_options`` go to the
+    wrapper. There is none with ``parallelize(model, mesh)``, which returns the model to use, or
+    with ``layouts``, which says by glob how the factory's parameters are split.
     """
     if not callable(factory) or (hasattr(factory, "state_dict") and not isinstance(factory, type)):
         raise UsageError(
             "module() takes a function that builds the model, "
             "as in module(lambda d: nn.Linear(d, 4))"
         )
-    return Input("module", factory=factory, ddp_options=ddp_options)
+    if parallelize is not None and not callable(parallelize):
+        raise UsageError("parallelize takes a function of (model, mesh) that returns the model")
+    if parallelize is not None and layouts is not None:
+        raise UsageError(
+            "module() has both parallelize and layouts; use the first for DTensors, and the "
+            "second for plain shards"
+        )
+    if ddp_options and (parallelize is not None or layouts is not None):
+        raise UsageError(f"module() is given {', '.join(ddp_options)} for DDP, but uses none here")
+    return Input(
+        "module",
+        factory=factory,
+        ddp_options=ddp_options,
+        parallelize=parallelize,
+        layouts=as_layouts(layouts),
+    )

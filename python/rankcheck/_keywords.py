@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rankcheck._errors import UsageError
-from rankcheck._inputs import Domain, Input, as_option, is_number, is_whole
+from rankcheck._inputs import Domain, Input, as_layouts, as_option, is_number, is_whole
 
 _MOST_VALUES = 100_000
 _EXAMPLES = {
@@ -22,6 +22,10 @@ _EXAMPLES = {
     "precision": '"bfloat16"',
     "stops": '["concat_all_gather"]',
     "steps": "20",
+    "mesh": '("dp", "tp"), or with sizes {"dp": (1, 4), "tp": [1, 2, 4]}',
+    "averaged": '("dp", "cp")',
+    "output": 'rankcheck.tensor("n h/tp") or rankcheck.rows("d")',
+    "replicated": '["accuracy"]',
     "min_rows": "2",
     "name": '"my_loss"',
     "reference": "my_single_device_loss",
@@ -117,6 +121,43 @@ def stops(value: object) -> list[str]:
 
 def skip(value: object) -> list[str]:
     return _as_list("skip", value or None, lambda item: isinstance(item, str))
+
+
+def replicated(value: object) -> list[str]:
+    return _as_list("replicated", value or None, lambda item: isinstance(item, str))
+
+
+def axes(keyword: str, value: object) -> list[str]:
+    if isinstance(value, set):  # It has no order.
+        raise mistake(keyword, value)
+    names = list(value) if keyword == "mesh" and isinstance(value, Mapping) else value
+    return _as_list(
+        keyword, names or None, lambda item: isinstance(item, str) and item.isidentifier()
+    )
+
+
+def mesh_sizes(value: object) -> dict[str, Domain]:
+    if not isinstance(value, Mapping):
+        return {}
+    return domains("mesh", {axis: sizes for axis, sizes in value.items() if sizes is not None})
+
+
+def output(value: object) -> Input | None:
+    if value is not None and not isinstance(value, Input):
+        raise mistake("output", value)
+    if value is not None and value.problem:
+        raise UsageError(f"output: {value.problem}")
+    return value
+
+
+def layouts(own: object, inputs: Mapping[str, Input]) -> dict[str, Input]:
+    """By the names in reports."""
+    of_models = {
+        f"{name}.{glob}": layout
+        for name, each in inputs.items()
+        for glob, layout in each.layouts.items()
+    }
+    return as_layouts(own) | of_models
 
 
 def scales(value: object) -> list[tuple[str, str]]:

@@ -26,6 +26,8 @@ def unwrapped(model: torch.nn.Module) -> torch.nn.Module:
 
 
 def new_model(factory: Callable[..., Any], seed: int, keywords: _Keywords) -> torch.nn.Module:
+    if "mesh" in dict(keywords):
+        return _build(factory, seed, keywords)
     key = (factory, seed, keywords)
     template = _templates.pop(key, None)
     if template is None:

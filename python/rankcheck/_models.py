@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
+from rankcheck import _torch_dtensors, _torch_hooks
 from rankcheck._binding import Interface, Parameters
 from rankcheck._errors import UsageError
 from rankcheck._inputs import Input
@@ -36,13 +37,34 @@ def _parameters_of(name: str, factory: Callable[..., Any]) -> Parameters:
 def check_factories(inputs: Mapping[str, Input], interface: Interface) -> None:
     for name, each in inputs.items():
         if each.factory is not None:
-            _parameters_of(name, each.factory).require_only(interface.dims + interface.options)
+            _parameters_of(name, each.factory).require_only(
+                [*interface.dims, *interface.options, "mesh"]
+            )
+        if each.parallelize is not None:
+            what = f'the parallelize of inputs["{name}"]'
+            Parameters(what, each.parallelize).require_inputs(["model", "mesh"], ())
+
+
+def names_mesh(declared: Input) -> bool:
+    return declared.factory is not None and bool(Parameters("", declared.factory).among(["mesh"]))
 
 
 def build_models(
-    inputs: Mapping[str, Input], rank: Rank, arguments: Mapping[str, Any], *, in_ddp: bool
+    inputs: Mapping[str, Input],
+    rank: Rank,
+    arguments: Mapping[str, Any],
+    averaged: list[str] | None,
 ) -> dict[str, torch.nn.Module]:
-    wrap = _in_ddp if in_ddp else lambda model, _options: model
+    """DDP works along the axes in ``averaged``. With None, there is no DDP."""
+
+    def wrap(model: torch.nn.Module, options: Mapping[str, Any]) -> torch.nn.Module:
+        if averaged is None:
+            return model
+        members = rank.ranks_along(averaged)
+        if len(members) < rank.world_size:
+            options = {"process_group": _torch_hooks.group_of(members), **options}
+        return _in_ddp(model, options)
+
     native = rank.models
     towers = {id(model): model for model in native.values()}
     wrapped = {key: wrap(Tower(model), {}) for key, model in towers.items()}
@@ -53,8 +75,36 @@ def build_models(
             model = new_model(each.factory, index, tuple((key, arguments[key]) for key in named))
             # Through the case's dtype, so that a float64 reference has the same rounded weights.
             model = model.to(rank.case_dtype).to(rank.device, rank.dtype)
-            models[name] = wrap(model, each.ddp_options)
+            if each.parallelize is not None and not rank.has_bare_models:
+                model = _parallelized(each.parallelize(model, arguments["mesh"]), model)
+            elif each.parallelize is None and not each.layouts:
+                model = wrap(model, each.ddp_options)
+            models[name] = model
     return models
+
+
+def _parallelized(result: object, model: torch.nn.Module) -> torch.nn.Module:
+    if result is None:  # It has worked in place.
+        return model
+    if not isinstance(result, torch.nn.Module):
+        raise UsageError(f"its parallelize returns a {type(result).__name__}; return the model")
+    return result
+
+
+def refuse_if_sharded(models: Mapping[str, torch.nn.Module]) -> None:
+    """DDP's reducer would go on with the parameters that have been replaced, and crash."""
+    if not _torch_dtensors.have_been_made():
+        return
+    for model in models.values():
+        if isinstance(model, DistributedDataParallel) and any(
+            hasattr(module, "unshard") or any(map(_torch_dtensors.is_dtensor, module.parameters()))
+            for module in model.modules()
+        ):
+            raise UsageError(
+                "it shards a model that rankcheck has put into DDP. Move that into a function "
+                "shard(model, mesh), and declare module(factory, parallelize=shard), with "
+                'mesh=("dp",) or mesh=("dp", "tp")'
+            )
 
 
 def _in_ddp(model: torch.nn.Module, options: Mapping[str, Any]) -> torch.nn.Module:

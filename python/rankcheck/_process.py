@@ -11,7 +11,14 @@ import sys
 
 import torch
 
-from rankcheck import _debugger, _environment, _stand_in, _torch_calls, _torch_hooks
+from rankcheck import (
+    _debugger,
+    _environment,
+    _stand_in,
+    _torch_calls,
+    _torch_hooks,
+    _torch_optimizers,
+)
 
 _STDERR = 2
 
@@ -29,6 +36,7 @@ def prepare_process() -> None:
         sys.stdout.reconfigure(line_buffering=True)
     _torch_calls.install()
     _torch_hooks.join_world()
+    _torch_optimizers.install()
     _stand_in.install()
     _debugger.install()
     _environment.watch()

@@ -6,8 +6,10 @@ is seen to move them gets a process for each rank, where they are seeded.
 
 from __future__ import annotations
 
+import os
 import pickle
 import random
+from collections.abc import Callable
 
 import numpy as np
 
@@ -30,5 +32,8 @@ def has_drawn_since_seed() -> bool:
     return _seeded_at is not None and position() != _seeded_at
 
 
-def are_shared_and_moved(start: object) -> bool:
-    return _seeded_at is None and position() != start
+def watch() -> Callable[[], bool]:
+    """Returns a test of whether ranks that share the generators have moved them since."""
+    process, start = os.getpid(), position()
+    # A fork serves one rank, and Python seeds its generator anew.
+    return lambda: os.getpid() == process and _seeded_at is None and position() != start

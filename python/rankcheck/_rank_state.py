@@ -13,6 +13,7 @@ from rankcheck import (
     _native,
     _random_state,
     _stand_in,
+    _torch_dtensors,
     _torch_hooks,
     _torch_surrogates,
 )
@@ -46,6 +47,7 @@ class RankState:
         self._has_own_process = has_own_process
         self.resume()
         _environment.write_numbers()
+        _torch_dtensors.watch()
         self.numpy_watch = NumpyWatch()
         self.surrogates: set[str] = set()
         self._on_gpu = on_gpu
@@ -57,6 +59,9 @@ class RankState:
     def close(self) -> None:
         self.numpy_watch.stop()
         _torch_surrogates.stop()
+        # What they cache holds one rank's place in a mesh.
+        if _torch_dtensors.have_been_made() and not self._has_own_process:
+            _native.want_own_process()
         if self._on_gpu:
             return
         use = _stand_in.leave()

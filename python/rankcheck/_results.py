@@ -17,6 +17,9 @@ class Finding:
     case: dict[str, Any]
     case_file: Path | None
     script_file: Path | None
+    axis: str | None = None
+    places: tuple[dict[str, Any], ...] = ()  # Each with a file, a line and what was seen there.
+    repair: str | None = None
 
 
 @dataclass(frozen=True)

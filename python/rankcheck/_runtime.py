@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -40,7 +41,7 @@ class Runtime:
         self._watch: StateWatch | None = None
         self._modules: set[str] = set()
         self._has_new_code = False
-        self._random_position: object = None
+        self._has_drawn: Callable[[], bool] = bool
 
     def watch_state(self) -> bool:
         declared = self._declared
@@ -53,7 +54,7 @@ class Runtime:
             self._watch.add_reading(torch.get_default_dtype)
             self._watch.add_reading(_torch_hooks.compiled_frames)
             self._watch.add_reading(lambda: Watched.changes)
-        self._random_position = _random_state.position()
+        self._has_drawn = _random_state.watch()
         self._modules = set(sys.modules)
         return not self.has_kept_state()
 
@@ -61,13 +62,13 @@ class Runtime:
         declared = self._declared
         roots = [declared.callable, declared.reference, *declared.variant.values()]
         for each in declared.inputs.values():
-            roots += [each.factory, *each.objects.values()]
+            roots += [each.factory, each.parallelize, *each.objects.values()]
         return StateWatch(roots)
 
     def has_kept_state(self) -> bool:
         if self._watch is None or self._has_new_code or self._watch.has_changed():
             return True
-        if _random_state.are_shared_and_moved(self._random_position):
+        if self._has_drawn():
             return True
         # What a module that came later holds was never noted. PyTorch's own imports are unreached.
         if late := [sys.modules[name] for name in self._new_modules() if not is_foundation(name)]:

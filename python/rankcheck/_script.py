@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,83 +13,12 @@ import torch
 
 from rankcheck._binding import Parameters
 from rankcheck._excerpt import Excerpt, NoSource
+from rankcheck._script_frame import FRAME, WHOLE
 
 if TYPE_CHECKING:
     from rankcheck._implementation import Implementation
 
 _Json = dict[str, Any]
-_FRAME = """\
-# {title}
-# Run it with python. It fails until the fault is mended, in the code copied here or in its imports.
-
-from __future__ import annotations
-
-import datetime
-import os
-import tempfile
-
-import torch
-
-{excerpt}
-
-SUBJECT = {subject}
-
-
-def named_terms(result):
-    if isinstance(result, (tuple, list)):
-        names = getattr(result, "_fields", [f"loss[{{i}}]" for i in range(len(result))])
-        result = dict(zip(names, result))
-    terms = result if hasattr(result, "items") else {{"loss": result}}
-    tensors = {{name: torch.as_tensor(term) for name, term in terms.items() if term is not None}}
-    return {{name: each for name, each in tensors.items() if each.numel() == 1}}
-
-
-def loss_in(result):
-    terms = named_terms(result)
-    with_gradient = [term for term in terms.values() if term.requires_grad]
-    return terms["loss"] if "loss" in terms else sum(with_gradient or terms.values())
-
-
-def summed(tensor):
-    total = tensor.detach().double().contiguous().clone()
-    torch.distributed.all_reduce(total)
-    return total
-
-
-def summed_terms(result):
-    # Ranks need not all return the same ones.
-    each = [None] * torch.distributed.get_world_size()
-    own = {{name: float(term.detach()) for name, term in named_terms(result).items()}}
-    torch.distributed.all_gather_object(each, own)
-    names = sorted(set().union(*each))
-    return {{name: sum(terms.get(name, 0) for terms in each) for name in names}}
-
-
-def gradient_of(leaf):
-    return (torch.zeros_like(leaf) if leaf.grad is None else leaf.grad).double()
-
-
-{functions}
-
-
-def play(rank, world_size, function, folder):
-    node_size = min(world_size, {node_size})
-    os.environ.update(RANK=str(rank), WORLD_SIZE=str(world_size))
-    os.environ.update(LOCAL_RANK=str(rank % node_size), LOCAL_WORLD_SIZE=str(node_size))
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    store, patience = f"file://{{folder}}/{{function.__name__}}", datetime.timedelta(seconds=20)
-    torch.distributed.init_process_group("gloo", store, patience, world_size, rank)
-    function(rank, world_size, folder)
-    torch.distributed.barrier()
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        for function, world_size in [{runs}]:
-            torch.multiprocessing.start_processes(
-                play, (world_size, function, folder), world_size, start_method="fork"
-            )
-"""
 
 
 def write(implementation: Implementation, reproduction: str) -> str:
@@ -107,7 +37,8 @@ def write(implementation: Implementation, reproduction: str) -> str:
     ]
     problem = f"{wrong['kind']} {wrong.get('name', '')}".strip()
     title = f"{implementation.declared.name}: {problem or 'it does not complete'}"
-    return _FRAME.format(
+    return FRAME.format(
+        helpers=WHOLE if any("_whole(" in each for each in functions) else "",
         title=ascii(title)[1:-1].replace("coding", "coding "),
         excerpt=excerpt.text(),
         subject=subject,
@@ -119,8 +50,13 @@ def write(implementation: Implementation, reproduction: str) -> str:
 
 def _reduced(tensor: str, rule: _Json) -> str:
     """What is comparable with a single device's. See harness/contract/rules_json.h."""
-    whole = f"summed({tensor})" if rule["reduce"] == "sum" else f"{tensor}.detach().double()"
+    whole = f"_summed({tensor})" if rule["reduce"] == "sum" else f"{tensor}.detach().double()"
     return whole if rule["divisor"] == 1 else f"{whole} / {rule['divisor']}"
+
+
+def _assembled(tensor: str, shape: list[int], placement: _Json, divisor: float = 1) -> str:
+    whole = f"_whole({tensor}, {shape}, {placement['held']}, {placement['replica']})"
+    return whole if divisor == 1 else f"{whole} / {divisor}"
 
 
 def _literal(tensor: _Json, dtype: str = "") -> str:
@@ -158,11 +94,17 @@ class _Body:
         self._wrong = wrong
         self._excerpt = excerpt
         self._lines: list[str] = []
+        self._has_mesh = "mesh" in self._case
         self._values = self._plain_values()
 
     def text(self) -> str:
+        if self._has_mesh or "mesh" in self._implementation.call_names:
+            self._build_mesh()
         self._build_models()
         self._build_subject()
+        self._load_pieces()
+        if self._reproduction["owns_steps"]:
+            self._watch_optimizers()
         self._lines.append(f"torch.manual_seed({self._reproduction['seeds']}[rank])")
         steps = self._reproduction["steps"][: self._wrong["step"] + 1]
         for index, step in enumerate(steps):
@@ -180,31 +122,80 @@ class _Body:
         rows = self._case["rows"]
         facts = {"rank": "rank", "world_size": "world_size", "device": 'torch.device("cpu")'}
         facts |= {"rows": f"{rows}[rank]", "shards": f"[{rows}[rank]]"}
-        facts["dtype"] = f"torch.{self._case['dtype']}"
+        facts |= {"dtype": f"torch.{self._case['dtype']}", "mesh": "mesh"}
         return facts | {name: self._excerpt.expression_for(each) for name, each in values.items()}
 
     def _keywords(self, names: Any) -> list[str]:
         return [f"{name}={self._values[name]}" for name in sorted(names)]
+
+    def _build_mesh(self) -> None:
+        names, sizes = zip(*self._reproduction["mesh"], strict=True)
+        self._lines += [
+            "from torch.distributed.device_mesh import init_device_mesh",
+            f'mesh = init_device_mesh("cpu", {sizes}, mesh_dim_names={names})',
+        ]
+
+    def _load_pieces(self) -> None:
+        for name, pieces in self._reproduction.get("state_pieces", {}).items():
+            piece = _own([_literal(each) for each in pieces])
+            self._lines.append(f"{self._holder_of(name)}.state_dict()[{name!r}].copy_({piece})")
+
+    def _watch_optimizers(self) -> None:
+        if self._wrong["step"] > 0 and self._wrong["kind"]:
+            raise NoSource("rankcheck starts each later step from the reference's state")
+        self._lines += [
+            "seen = {}  # The gradients, as the first optimizer to step sees them.",
+            "def look(optimizer, *_):",
+            "    for group in optimizer.param_groups:",
+            '        for each in group["params"]:',
+            "            seen.setdefault(each, _gradient_of(each).clone())",
+            "from torch.optim.optimizer import register_optimizer_step_pre_hook",
+            "register_optimizer_step_pre_hook(look)",
+        ]
+
+    def _holder_of(self, name: str) -> str:
+        if name.split(".")[0] in self._implementation.declared.inputs:
+            return "modules"
+        subject = self._implementation.callable
+        is_module = isinstance(subject, type) and issubclass(subject, torch.nn.Module)
+        if self._reproduction["owns_steps"] and not is_module:
+            raise NoSource(f"{name} is in no module that a script can name")
+        return "own"
+
+    def _wrap_in_ddp(self, model: str, options: Mapping[str, Any]) -> None:
+        written = [f"{k}={self._excerpt.expression_for(v)}" for k, v in options.items()]
+        if self._has_mesh:
+            firsts = self._reproduction["steps"][0]["rules"]["parameter"]["placement"]["replica"]
+            ranks = [[r for r, its in enumerate(firsts) if its == f] for f in sorted(set(firsts))]
+            self._lines.append(
+                f"group = torch.distributed.new_subgroups_by_enumeration({ranks})[0]"
+            )
+            written.append("process_group=group")
+        self._lines += [
+            f"if any(each.requires_grad for each in {model}.parameters()):",
+            "    wrapper = torch.nn.parallel.DistributedDataParallel",
+            f"    {model} = wrapper({model}, {', '.join(written)})",
+        ]
 
     def _build_models(self) -> None:
         self._lines.append("modules = torch.nn.ModuleDict()")
         for seed, (name, each) in enumerate(self._implementation.declared.inputs.items()):
             if each.factory is None:
                 continue
-            known = [*self._case["dims"], *self._case.get("options", {})]
+            known = [*self._case["dims"], *self._case.get("options", {}), "mesh"]
             keywords = ", ".join(self._keywords(Parameters("", each.factory).among(known)))
             factory = self._excerpt.expression_for(each.factory)
-            options = {"broadcast_buffers": False, **each.ddp_options}
-            written = [f"{k}={self._excerpt.expression_for(v)}" for k, v in options.items()]
             self._values[name] = f"model_{seed}"
             self._lines += [
                 f"torch.manual_seed({seed})",
                 f"model_{seed} = {factory}({keywords}).to({self._values['dtype']})",
                 f"modules[{name!r}] = model_{seed}",
-                f"if any(each.requires_grad for each in model_{seed}.parameters()):",
-                "    wrapper = torch.nn.parallel.DistributedDataParallel",
-                f"    model_{seed} = wrapper(model_{seed}, {', '.join(written)})",
             ]
+            if each.parallelize is not None:
+                shard = self._excerpt.expression_for(each.parallelize)
+                self._lines.append(f"model_{seed} = {shard}(model_{seed}, mesh) or model_{seed}")
+            elif not each.layouts:
+                self._wrap_in_ddp(f"model_{seed}", {"broadcast_buffers": False, **each.ddp_options})
 
     def _build_subject(self) -> None:
         implementation = self._implementation
@@ -232,6 +223,11 @@ class _Body:
             )
 
     def _descend(self, rules: _Json) -> None:
+        if self._reproduction["owns_steps"]:
+            return
+        if self._has_mesh:
+            raise NoSource("on a mesh, it takes no step of its own")
+
         # A gradient that DDP has averaged is the same on all ranks, so their sum is W times it.
         def divisor(rule: _Json | None) -> float | None:
             if rule is None:
@@ -249,7 +245,7 @@ class _Body:
             "for name, parameter in [*own.named_parameters(), *modules.named_parameters()]:",
             f"    if divisor := {others}.get(name, {usual}):",
             f"        parameter.data -= {self._reproduction['learning_rate']}"
-            " * summed(gradient_of(parameter)) / divisor",
+            " * _summed(_gradient_of(parameter)) / divisor",
             "    parameter.grad = None",
         ]
 
@@ -285,6 +281,10 @@ class _Body:
             ]
         else:
             self._lines.append(f"result = {call}")
+        if step["upstream"] and self._has_mesh:
+            self._lines.append(
+                'result = result.to_local() if hasattr(result, "to_local") else result'
+            )
         if step["upstream"]:
             self._lines += [
                 f"upstream = {_own([_literal(each) for each in step['upstream']])}",
@@ -292,7 +292,7 @@ class _Body:
                 f"    result.backward({_laid_out('upstream', step['upstream'])})",
             ]
         else:
-            self._lines.append("loss = loss_in(result)")
+            self._lines.append("loss = _loss_in(result)")
             if not self._reproduction["backward"]:
                 self._lines += ["if loss.requires_grad:", "    loss.backward()"]
         if is_wrong:
@@ -316,7 +316,7 @@ class _Body:
             "    for buffer, at_start in buffers:",
             "        buffer.data = at_start.clone()",
             "    inputs = {name: leaf.clone() for name, leaf in leaves.items()}",
-            f"    return loss_in({call})",
+            f"    return _loss_in({call})",
             "if (loss := loss_now()).requires_grad:",
             "    loss.backward()",
             f"for name, divisor in {divisors}.items():",
@@ -328,7 +328,7 @@ class _Body:
             "    for distance in (1e-6, -1e-6, 0):",
             "        tensor.data = start + distance * direction",
             f"        losses.append(loss_now().item() / {rules['term']['divisor']})",
-            "    predicted = (gradient_of(tensor) * direction).sum().item() / divisor",
+            "    predicted = (_gradient_of(tensor) * direction).sum().item() / divisor",
             "    measured = (losses[0] - losses[1]) / 2e-6",
             "    rounding = 1e-8 * (1 + abs(losses[2]))",
             "    torch.testing.assert_close(predicted, measured, rtol=1e-4, atol=rounding)",
@@ -358,7 +358,7 @@ class _Body:
             "# What a single device gives on the whole batch.",
             f"expected = {expected if is_saved else _literal(self._wrong['expected'])}",
         ]
-        if "rows" in rule:
+        if "rows" in rule and not self._has_mesh:
             self._lines.append(f"expected = expected.split({rule['rows']})[rank]")
         rounding = self._wrong["tolerance"]
         check = f"torch.testing.assert_close(got, expected, rtol=0, atol={rounding:.3g})"
@@ -367,12 +367,15 @@ class _Body:
 
     def _got(self, kind: str, name: str, rules: _Json) -> tuple[str, _Json]:
         """An expression for the tensor, and the rule by which it is reduced."""
+        shape, placement = self._wrong["expected"]["shape"], self._wrong.get("placement")
+        if kind in ("loss", "term") and (placement or self._implementation.declared.replicated):
+            return self._term_by_its_rule(kind, name, rules), {}
         if kind in ("loss", "term"):
             divisors = {term: rule and rule["divisor"] for term, rule in rules["terms"].items()}
             self._lines += [
                 "# Each term's sum over the ranks is divided by this. None leaves it out.",
                 f"divisors, terms = {divisors}, {{}}",
-                "for name, total in summed_terms(result).items():",
+                "for name, total in _summed_terms(result).items():",
                 f"    if divisor := divisors.get(name, {rules['term']['divisor']}):",
                 "        terms[name] = total / divisor",
             ]
@@ -380,14 +383,36 @@ class _Body:
             value = total if kind == "loss" else f"terms[{name!r}]"
             return f"torch.tensor({value}, dtype=torch.float64)", {}
         if kind == "output":
-            return _reduced("result", rules["output"]), rules["output"]
-        in_model = name.split(".")[0] in self._implementation.declared.inputs
-        holder = "modules" if in_model else "own"
-        if kind == "gradient":
-            is_input = name in self._implementation.interface.inputs
-            leaf = f"leaves[{name!r}]" if is_input else f"{holder}.get_parameter({name!r})"
-            rule = rules["gradients"][name]
-            return _reduced(f"gradient_of({leaf})", rule), rule
-        if kind in ("buffer", "parameter"):
-            return f"{holder}.get_{kind}({name!r}).detach().double()", {}
-        raise NoSource(f"the exposed {name} exists only inside rankcheck")
+            tensor, rule = "result", rules["output"]
+        elif kind == "gradient" and name in self._implementation.interface.inputs:
+            tensor, rule = f"_gradient_of(leaves[{name!r}])", rules["gradients"][name]
+        elif kind == "gradient":
+            leaf, rule = (
+                f"{self._holder_of(name)}.get_parameter({name!r})",
+                rules["gradients"][name],
+            )
+            tensor = (
+                f"seen[{leaf}]" if self._reproduction["owns_steps"] else f"_gradient_of({leaf})"
+            )
+        elif kind in ("buffer", "parameter"):
+            tensor = f"{self._holder_of(name)}.get_{kind}({name!r})"
+            rule = {"reduce": "none", "divisor": 1}
+        elif kind == "optimizer":
+            raise NoSource("the state of an optimizer has no name outside rankcheck")
+        else:
+            raise NoSource(f"the exposed {name} exists only inside rankcheck")
+        if placement:
+            return _assembled(tensor, shape, placement, rule["divisor"]), rule
+        return _reduced(tensor, rule), rule
+
+    def _term_by_its_rule(self, kind: str, name: str, rules: _Json) -> str:
+        if self._wrong["expected"]["shape"]:
+            raise NoSource("it compares only terms that are scalars")
+        names = [name] if kind == "term" else rules["terms_of_loss"]
+        parts = [
+            _assembled(f"terms.get({each!r}, zero).sum()", [], rule["placement"], rule["divisor"])
+            for each in names
+            if (rule := rules["terms"].get(each, rules["term"]))
+        ]
+        self._lines.append("terms, zero = _named_terms(result), torch.zeros(())")
+        return " + ".join(parts)

@@ -131,8 +131,12 @@ def layer_group(rank: int, size: int) -> dist.ProcessGroup | None:
     """The subgroup of adjacent ranks that a layer is given. A size of 0 is the whole world."""
     if size == 0:
         return None
-    members = list(range(rank - rank % size, rank - rank % size + size))
-    group = _group(f"layer of {members}", members)
+    return group_of(list(range(rank - rank % size, rank - rank % size + size)))
+
+
+def group_of(members: list[int]) -> dist.ProcessGroup:
+    """Only its members need ask for it."""
+    group = _group(f"ranks {members}", members)
     _c10d._world.pg_group_ranks[group] = {member: index for index, member in enumerate(members)}
     return group
 

@@ -70,7 +70,10 @@ class Program:
         report = self.folder / "report.json"
         report.unlink(missing_ok=True)
         seeding = [] if arguments[0] in ("report", "corpus") else ["--seed", seed]
-        words = list(map(str, [*arguments, *seeding, "--json", report]))
+        # The search for a line takes seconds, so only tests that ask for it get it.
+        has_findings = arguments[0] in ("check", "replay", "shrink", "fuzz")
+        places = ["--no-places"] if has_findings and "--places" not in arguments else []
+        words = list(map(str, [*arguments, *seeding, *places, "--json", report]))
         if any(".py" in word for word in words) and "mpi" not in words and not launcher:
             status, text = warm_start.run(words, self.folder)
         else:

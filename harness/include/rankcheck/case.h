@@ -39,8 +39,11 @@ struct Values {
   bool operator==(const Values&) const = default;
 };
 
+// The mesh axis over which rows are split. Without a mesh it is the only one.
+inline const std::string kDataAxis = "dp";
+
 struct Step {
-  std::vector<int> rows;  // For each rank.
+  std::vector<int> rows;  // For each rank; on a mesh, for each position along `dp`.
   // For each row, in rank order. A row's values depend on its id alone, so removing other rows
   // leaves them as they were.
   std::vector<int> ids;
@@ -63,9 +66,19 @@ struct Case {
   std::uint32_t seed = 0;
   std::uint32_t schedule = 0;  // Draws the order in which ranks run; 0 is rank order.
   int node_size = 0;           // 0 when all ranks are on one node. See ranks_per_node().
+  // The mesh's axes, outermost first, and the sizes of all but `dp`. Both empty without a mesh.
+  std::vector<std::string> axes;
+  std::map<std::string, int> axis_sizes;
 
   [[nodiscard]] const std::vector<int>& rows() const { return steps.front().rows; }
-  [[nodiscard]] int world_size() const { return static_cast<int>(rows().size()); }
+  [[nodiscard]] int size_of_axis(const std::string& axis) const {
+    return axis == kDataAxis ? static_cast<int>(rows().size()) : axis_sizes.at(axis);
+  }
+  [[nodiscard]] int world_size() const {
+    int size = static_cast<int>(rows().size());
+    for (const auto& [axis, each] : axis_sizes) size *= each;
+    return size;
+  }
   [[nodiscard]] int ranks_per_group() const { return group_size > 0 ? group_size : world_size(); }
   [[nodiscard]] int groups() const { return world_size() / ranks_per_group(); }
   // Nodes are equal. Where an edit has left a size that cannot be, each rank is a node.

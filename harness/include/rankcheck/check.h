@@ -23,6 +23,7 @@ struct Ranges {
   std::map<std::string, Domain> dims;
   std::vector<Dtype> dtypes;
   std::optional<Dtype> autocast;
+  std::map<std::string, Domain> mesh;  // The sizes of axes.
 };
 
 // One of `count` equal shares of the work.
@@ -52,6 +53,7 @@ struct Settings {
   bool fixed_timeout = false;  // Hold a run to `timeout`, even at its default value.
   // "nccl" or "gloo": what that backend rejects or may hang on is a finding. See docs/backends.md.
   std::string like;
+  bool finds_places = true;  // Look for a finding's guilty line, and for a repair.
 };
 
 // Searches for failing cases in forked workers, then explains and shrinks them. Throws

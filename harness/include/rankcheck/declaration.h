@@ -50,6 +50,15 @@ struct Declaration {
   std::optional<Dtype> precision;  // It narrows to this on purpose.
   std::vector<std::string> stops;  // Functions in which the gradient is cut or altered on purpose.
   std::optional<int> steps;        // The most for which it is called.
+
+  // These four are as in Signature, and are for a subject that lists its inputs.
+  std::vector<std::string> mesh;
+  std::optional<std::vector<std::string>> averaged;
+  std::optional<Input> output;
+  std::vector<Input> layouts;
+  std::map<std::string, Domain> mesh_sizes;  // By axis. By default, any.
+  // Globs over terms that each rank must hold whole, where by default their mean counts.
+  std::vector<std::string> replicated;
 };
 
 struct Subject {

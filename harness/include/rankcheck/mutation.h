@@ -26,6 +26,9 @@ struct MutantResult {
   std::string advice;  // For a survivor.
   // Whether two ranks, one fixed shape and rank 0's gradient at rtol 1e-3 would notice it.
   bool killed_by_fixed_test = false;
+  // With --locate: where its own line is among the places that a search finds, from 1. 0 if it is
+  // not among them, and empty if it was not searched for.
+  std::optional<int> place_rank;
 };
 
 struct MutationResult {

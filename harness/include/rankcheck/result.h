@@ -26,6 +26,8 @@ struct Exhibit {
   bool by_row = false;    // They are split over ranks too.
   Array expected;
   Array got;
+  // On a mesh, a table of what each rank holds. The first line has the headings.
+  std::vector<std::vector<std::string>> pieces;
 };
 
 // dL/dlogit for each pair of rows: negative attracts, positive repels, zero is ignored.
@@ -49,6 +51,15 @@ struct RankTrace {
   std::vector<Call> calls;
 };
 
+// A line that a finding points to.
+struct Place {
+  std::string file;
+  int line = 0;
+  std::string what;  // What was seen there.
+  int first_line = 0;
+  std::vector<std::string> source;  // The lines around it, from `first_line`.
+};
+
 struct Finding {
   std::string property;
   std::string cause;
@@ -70,9 +81,13 @@ struct Finding {
   std::string script_file;                // Where that is saved.
   std::optional<FindingHistory> history;  // In a campaign.
   std::string no_script_because;          // Completes "There is no script, since ...".
-  std::string origin;  // Tells apart failures of the run that have one signature.
-  std::string text;    // Only for one that was read from a report: as its run showed it.
-  std::string like;    // The backend that its run was told to be like, if any.
+  std::string origin;         // Tells apart failures of the run that have one signature.
+  std::string text;           // Only for one that was read from a report: as its run showed it.
+  std::string like;           // The backend that its run was told to be like, if any.
+  std::string axis;           // The one mesh axis that it needs, if there is one.
+  std::vector<Place> places;  // The likeliest first.
+  std::vector<Place> path;    // From the first place to the wrong result.
+  std::string repair;         // A change with which the check has passed.
 };
 
 struct Tally {
@@ -91,6 +106,7 @@ struct Coverage {
   int most_rows_on_a_rank = 0;
   int most_rows = 0;
   int most_steps = 0;
+  std::map<std::string, std::set<int>> axis_sizes;  // On a mesh.
 
   [[nodiscard]] Tally total() const;
 };

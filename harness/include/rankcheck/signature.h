@@ -51,8 +51,17 @@ Form numbered_rows(Form form = {});
 // The option gives the number of axes, and the dims beyond it are left out.
 Form axes_by_option(const std::string& option, Form form = {});
 
+// How a tensor lies on a mesh. By default each rank holds all of it. See docs/meshes.md.
+struct Sharding {
+  // For each dim, the axes that split it, outermost first. It may be shorter than the dims.
+  std::vector<std::vector<std::string>> splits;
+  // The axes along which an output is the ranks' sum, or an input's gradient is.
+  std::vector<std::string> partial;
+  std::string zigzag;  // The axis along which rank r of W holds the chunks r and 2W-1-r.
+};
+
 struct Input {
-  enum class Kind : std::uint8_t { rows, shared, labels, tokens, choice, module };
+  enum class Kind : std::uint8_t { rows, shared, labels, tokens, choice, module, tensor, integers };
 
   std::string name;
   Kind kind = Kind::rows;
@@ -71,6 +80,12 @@ struct Input {
   std::string tied_to;
 
   Form form;
+  Sharding sharding;                   // tensor, integers
+  std::optional<std::int64_t> ignore;  // tokens, integers: a varying share has this value.
+  bool is_parallelized = false;        // module: the subject's own code shards it, and not DDP.
+  // A mistake in its layout, which the subject that takes it reports. Declarations are mostly
+  // static, where an exception would end the program.
+  std::string problem;
 
   [[nodiscard]] bool is_split() const {
     return kind == Kind::rows || kind == Kind::labels || kind == Kind::tokens;
@@ -80,7 +95,13 @@ struct Input {
     return kind == Kind::rows && grad && dims.size() == (folded || form.merges_first_dim ? 2 : 1);
   }
   [[nodiscard]] bool is_scalar() const { return kind == Kind::shared && dims.empty(); }
-  [[nodiscard]] bool is_tensor() const { return is_split() || kind == Kind::shared; }
+  [[nodiscard]] bool has_layout() const { return kind == Kind::tensor || kind == Kind::integers; }
+  [[nodiscard]] bool is_tensor() const {
+    return is_split() || has_layout() || kind == Kind::shared;
+  }
+  [[nodiscard]] bool is_integer() const {
+    return kind == Kind::labels || kind == Kind::tokens || kind == Kind::integers;
+  }
 };
 
 inline constexpr int kNumberColumns = 3;
@@ -101,6 +122,17 @@ Input labels(std::string name, Extent classes);
 // A sequence of integers a row. With `pad`, rows end in a varying amount of it.
 Input tokens(std::string name, Extent length, Extent vocabulary,
              std::optional<std::int64_t> pad = {});
+struct TensorTraits {
+  bool grad = true;
+  std::string partial;  // Axes, separated by commas.
+  std::string order;    // "zigzag", or "zigzag/cp" where several axes split the tensor.
+};
+
+// On a mesh. The layout has a name or a size for each dim: "n/dp,cp h/tp 3".
+Input tensor(std::string name, const std::string& layout, const TensorTraits& traits = {});
+// Likewise, with whole numbers below `below`. A varying share has the value `ignore`.
+Input integers(std::string name, const std::string& layout, Extent below,
+               std::optional<std::int64_t> ignore = {}, const std::string& order = "");
 // A plain option.
 Input choice(std::string name, Domain values);
 // A model whose gradients are compared.
@@ -112,6 +144,7 @@ struct Signature {
     loss,      // Scalar terms.
     own_rows,  // A tensor with the rank's rows.
     all_rows,  // A tensor with every rank's rows, exact to the bit.
+    tensor,    // One with the layout of `result`.
   };
 
   std::vector<Input> inputs;
@@ -140,6 +173,16 @@ struct Signature {
   // On how many readings of a case the field disagrees. The reference is told one in
   // Rank::reading, and a subject may follow any. Empty means one.
   std::function<int(const Case&)> readings;
+
+  // The mesh's axes, outermost first. By default, those that the tensors name.
+  std::vector<std::string> mesh;
+  // The axes over which the trainer averages. By default `dp`.
+  std::optional<std::vector<std::string>> averaged;
+  std::optional<Input> result;  // From tensor() or rows(). It sets `output`.
+  // From tensor(), with globs over the names of parameters and buffers for names.
+  std::vector<Input> layouts;
+  std::string
+      row_dim;  // The dim that counts the rows. By default the first that `dp` alone splits.
 
   [[nodiscard]] bool is_layer() const { return !layer_arguments.empty(); }
   [[nodiscard]] bool has_modules() const;

@@ -40,6 +40,9 @@ class Rank {
   std::map<std::string, std::shared_ptr<DataParallel>> models;
 
   int reading = 0;  // For a reference. See Signature::readings.
+  // The mesh that this rank is on, outermost first. A reference's sizes are 1.
+  std::vector<std::pair<std::string, int>> mesh;
+  bool has_bare_models = false;  // For a reference: leave `parallelize` out.
 
   // These throw UsageError for a name that the signature lacks.
   [[nodiscard]] const at::Tensor& tensor(const std::string& name) const;
@@ -48,6 +51,11 @@ class Rank {
   [[nodiscard]] double number(const std::string& name) const;
   [[nodiscard]] bool flag(const std::string& name) const { return number(name) != 0; }
   [[nodiscard]] std::int64_t dim(const std::string& name) const;
+  // The ranks that differ from this one along these axes alone.
+  [[nodiscard]] Group along(const std::vector<std::string>& axes) const;
+  [[nodiscard]] Group axis(const std::string& name) const { return along({name}); }
+  // The same as a list of world ranks.
+  [[nodiscard]] std::vector<int> ranks_along(const std::vector<std::string>& axes) const;
 };
 
 struct State {
@@ -55,6 +63,8 @@ struct State {
   NamedTensors buffers;
   NamedTensors synced_parameters;  // Inside DDP, so each rank must hold the averaged gradient.
   std::vector<std::string> local_buffers;  // Those that are each rank's own by design.
+  // An optimizer's, each named "<parameter>.<key>". It is compared, and set at each step's start.
+  NamedTensors optimizer;
 };
 
 // A subject or a reference on one rank, for the length of one case.
@@ -99,6 +109,11 @@ Factory stateful(const Arguments&... arguments) {
 
 // Submits a mask or a statistic for comparison with the reference's of the same name.
 void expose(const std::string& name, const at::Tensor& tensor);
+
+// For a subject that takes its own steps, just before it does: submits these parameters' gradients
+// for comparison. If `may_replace`, a gradient that is nearly the reference's then becomes exactly
+// that, so that the step cannot amplify rounding. That needs a step that does not communicate.
+void before_optimizer_step(const std::vector<at::Tensor>& parameters, bool may_replace = true);
 
 // The subgroup of these world ranks. Every rank must create the same groups in the same order.
 // Null on a rank that is not a member.

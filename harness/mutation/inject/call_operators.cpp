@@ -15,7 +15,7 @@ namespace rankcheck {
 namespace {
 
 using Tensors = std::vector<at::Tensor>;
-using Change = std::optional<ChangedCall>;
+using IfChanged = std::optional<ChangedCall>;
 
 class ChangedRequest final : public Request {
  public:
@@ -57,8 +57,13 @@ ChangedCall sending(Call call, const Replacement& replacement) {
   return {.call = std::move(call)};
 }
 
+bool sums_gradient_on_mesh(const Call& call) {
+  return is_reduction(call.operation) && call.origin.in_backward &&
+         !RankContext::current().test_case->axes.empty();
+}
+
 // Outputs are zeroed, since the subject may have left them uninitialised.
-Change drop(Call call, const CallHistory& /*history*/) {
+IfChanged drop(Call call, const CallHistory& /*history*/) {
   if (is_in_place(call) && size_of(call) == 1) return std::nullopt;
   return ChangedCall{.when_done = [call = std::move(call)] {
     for (const at::Tensor& output : call.outputs) {
@@ -69,7 +74,7 @@ Change drop(Call call, const CallHistory& /*history*/) {
 }
 
 // For a call in place, that is the same as dropping it.
-Change own_only(Call call, const CallHistory& /*history*/) {
+IfChanged own_only(Call call, const CallHistory& /*history*/) {
   if (size_of(call) == 1 || call.outputs.empty() || is_in_place(call)) return std::nullopt;
   if (is_reduction(call.operation)) {
     const at::Tensor own = call.inputs.at(call.group_rank).clone();
@@ -82,9 +87,33 @@ Change own_only(Call call, const CallHistory& /*history*/) {
                      [=] { std::ranges::for_each(from_others, &at::Tensor::zero_); }};
 }
 
+// Each rank keeps its own part of the gradient.
+IfChanged no_sum_in_backward(Call call, const CallHistory& history) {
+  if (!sums_gradient_on_mesh(call)) return std::nullopt;
+  return is_in_place(call) ? drop(std::move(call), history) : own_only(std::move(call), history);
+}
+
+// The first axis whose ranks are others. Lists are as long as their group, so theirs must be too.
+IfChanged wrong_axis(Call call, const CallHistory& /*history*/) {
+  const RankContext& context = RankContext::current();
+  if (context.mesh.size() < 2 || is_point_to_point(call.operation) || is_rooted(call.operation)) {
+    return std::nullopt;
+  }
+  for (const auto& [axis, size] : context.mesh) {
+    const GroupSpec& other = spec_of(group_of(ranks_along(context.mesh, {axis}, context.rank)));
+    const bool is_same = size == size_of(call) && (size == 1 || size == context.world_size ||
+                                                   other.members == call.group->members);
+    if (is_same || (call.operation != Operation::all_reduce && size != size_of(call))) continue;
+    call.group = std::make_shared<const GroupSpec>(other);
+    call.group_rank = current_rank_in(other);
+    return ChangedCall{.call = std::move(call)};
+  }
+  return std::nullopt;
+}
+
 CallOperator other_reduction(const std::string& name, c10d::ReduceOp::RedOpType from,
                              c10d::ReduceOp::RedOpType to) {
-  return {name, [=](Call call, const CallHistory&) -> Change {
+  return {name, [=](Call call, const CallHistory&) -> IfChanged {
             if (!is_reduction(call.operation) || call.reduce_op.op_ != from || size_of(call) == 1) {
               return std::nullopt;
             }
@@ -94,7 +123,7 @@ CallOperator other_reduction(const std::string& name, c10d::ReduceOp::RedOpType 
 }
 
 CallOperator reordering(const std::string& name, void (*reorder)(Tensors&)) {
-  return {name, [reorder](Call call, const CallHistory&) -> Change {
+  return {name, [reorder](Call call, const CallHistory&) -> IfChanged {
             Tensors& per_member = call.outputs.size() > 1 ? call.outputs : call.inputs;
             if (per_member.size() < 2) return std::nullopt;
             reorder(per_member);
@@ -102,7 +131,7 @@ CallOperator reordering(const std::string& name, void (*reorder)(Tensors&)) {
           }};
 }
 
-Change leave_out_last(Call call, const CallHistory& /*history*/) {
+IfChanged leave_out_last(Call call, const CallHistory& /*history*/) {
   if (call.inputs.empty() || size_of(call) == 1 || call.group_rank != size_of(call) - 1) {
     return std::nullopt;
   }
@@ -111,7 +140,7 @@ Change leave_out_last(Call call, const CallHistory& /*history*/) {
 }
 
 // The root of a gather or a scatter holds a list that no other rank has.
-Change next_peer(Call call, const CallHistory& /*history*/) {
+IfChanged next_peer(Call call, const CallHistory& /*history*/) {
   const Operation operation = call.operation;
   const bool one_buffer = operation == Operation::broadcast || operation == Operation::reduce ||
                           operation == Operation::send || operation == Operation::recv;
@@ -128,7 +157,7 @@ Change next_peer(Call call, const CallHistory& /*history*/) {
 }
 
 // Lists are filled up with zeros, so the subject gets the pieces of the world's first ranks.
-Change world_for_subgroup(Call call, const CallHistory& /*history*/) {
+IfChanged world_for_subgroup(Call call, const CallHistory& /*history*/) {
   const RankContext& context = RankContext::current();
   const int members = size_of(call);
   if (members == context.world_size || call.operation == Operation::gather ||
@@ -155,7 +184,7 @@ Change world_for_subgroup(Call call, const CallHistory& /*history*/) {
   return ChangedCall{.call = std::move(call)};
 }
 
-Change previous_data(Call call, const CallHistory& history) {
+IfChanged previous_data(Call call, const CallHistory& history) {
   const Tensors* previous = history.latest_like(call);
   if (previous == nullptr || std::ranges::equal(*previous, call.inputs, &at::Tensor::equal)) {
     return std::nullopt;
@@ -163,7 +192,7 @@ Change previous_data(Call call, const CallHistory& history) {
   return sending(std::move(call), [&](std::size_t i) { return (*previous)[i]; });
 }
 
-Change through_half(Call call, const CallHistory& /*history*/) {
+IfChanged through_half(Call call, const CallHistory& /*history*/) {
   const Tensors inputs = call.inputs;
   if (inputs.empty() || is_half(dtype_of(inputs[0].scalar_type()).value_or(Dtype::float16))) {
     return std::nullopt;
@@ -192,8 +221,18 @@ const Tensors* CallHistory::latest_like(const Call& call) const {
 
 const std::vector<CallOperator>& call_operators() {
   static const std::vector<CallOperator> all{
-      {"drop_call", drop},
-      {"own_only", own_only},
+      // Where these two would be no_sum_in_backward, that is their name.
+      {"drop_call",
+       [](Call call, const CallHistory& history) -> IfChanged {
+         if (sums_gradient_on_mesh(call) && is_in_place(call)) return std::nullopt;
+         return drop(std::move(call), history);
+       }},
+      {"own_only",
+       [](Call call, const CallHistory& history) -> IfChanged {
+         return sums_gradient_on_mesh(call) ? std::nullopt : own_only(std::move(call), history);
+       }},
+      {"no_sum_in_backward", no_sum_in_backward},
+      {"wrong_axis", wrong_axis},
       other_reduction("average_for_sum", c10d::ReduceOp::SUM, c10d::ReduceOp::AVG),
       other_reduction("sum_for_average", c10d::ReduceOp::AVG, c10d::ReduceOp::SUM),
       reordering("rotate_ranks", [](Tensors& all) { std::ranges::rotate(all, all.begin() + 1); }),

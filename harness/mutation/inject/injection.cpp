@@ -2,6 +2,7 @@
 
 #include "harness/calls/rank_context.h"
 #include "harness/mutation/inject/call_operators.h"
+#include "harness/mutation/inject/forward_sums.h"
 #include "harness/mutation/inject/identity_operators.h"
 #include "harness/mutation/inject/mutant.h"
 #include "harness/mutation/inject/op_operators.h"
@@ -77,6 +78,39 @@ class CallMutator final : public RankInstrument {
   CallHistory history_;
 };
 
+struct SumOperator {
+  std::string_view name = kSumInBothPasses;
+};
+
+class SumMutator final : public RankInstrument {
+ public:
+  SumMutator(const Mutant& mutant, const SumOperator& /*applied*/, bool& took_effect)
+      : mutant_(mutant), took_effect_(took_effect) {}
+
+  void on_op(TappedOp& op) override {
+    for_each_tensor(op.arguments(), [&](const at::Tensor& tensor) { read(tensor); });
+    is_at_site_ = op.is_collective() && sites_.find(op).value_or(Site()).key == mutant_.site;
+    op.run();
+    is_at_site_ = false;
+  }
+
+  std::shared_ptr<Request> post(Call call, Transport& transport) override {
+    if (is_at_site_) sums_.add(call, mutant_.site);
+    return transport.post(std::move(call));
+  }
+
+  void on_result(const std::string& /*name*/, at::Tensor& tensor) override { read(tensor); }
+
+ private:
+  void read(const at::Tensor& tensor) { took_effect_ |= !sums_.take(tensor, true).empty(); }
+
+  const Mutant& mutant_;
+  bool& took_effect_;
+  SiteFinder sites_{false};
+  bool is_at_site_ = false;
+  ForwardSums sums_;
+};
+
 class IdentityMutator final : public RankInstrument {
  public:
   IdentityMutator(const Mutant& /*mutant*/, const IdentityOperator& applied, bool& took_effect)
@@ -143,6 +177,8 @@ Injection::Injection(const Mutant& mutant) {
   look_among.operator()<OpMutator>(op_operators());
   look_among.operator()<CallMutator>(call_operators());
   look_among.operator()<IdentityMutator>(kIdentityOperators);
+  static constexpr std::array kSumOperators{SumOperator()};
+  look_among.operator()<SumMutator>(kSumOperators);
 }
 
 bool Injection::took_effect() {

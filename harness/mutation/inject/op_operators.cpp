@@ -110,16 +110,9 @@ c10::IValue* offset_of(const OpArguments& arguments) {
   return (named->second != "other" || adds_to_indices) && whole_number(offset) ? offset : nullptr;
 }
 
-// A window keeps its length.
-bool move_offset(const OpArguments& arguments, bool to_zero) {
-  constexpr std::int64_t kOpenEnd = std::int64_t{1} << 62;
-  c10::IValue* offset = offset_of(arguments);
-  if (offset == nullptr) return false;
-  const std::int64_t amount = to_zero ? -*whole_number(offset) : 1;
-  add_to(*offset, amount);
-  c10::IValue* end = arguments.find("end");
-  if (whole_number(end).value_or(kOpenEnd) < kOpenEnd) add_to(*end, amount);
-  return amount != 0;
+bool zero_offset(const OpArguments& arguments) {
+  const std::int64_t offset = whole_number(offset_of(arguments)).value_or(0);
+  return offset != 0 && move_offset_by(arguments, -offset);
 }
 
 at::Tensor counted_from_one(const OpArguments& arguments, const at::Tensor& result) {
@@ -192,6 +185,16 @@ OpArguments arguments_of(const TappedOp& op, std::span<c10::IValue> values) {
   return {.schema = op.handle().schema(), .name = name, .values = values};
 }
 
+bool move_offset_by(const OpArguments& arguments, std::int64_t amount) {
+  constexpr std::int64_t kOpenEnd = std::int64_t{1} << 62;
+  c10::IValue* offset = offset_of(arguments);
+  if (offset == nullptr) return false;
+  add_to(*offset, amount);
+  c10::IValue* end = arguments.find("end");
+  if (whole_number(end).value_or(kOpenEnd) < kOpenEnd) add_to(*end, amount);
+  return true;
+}
+
 c10::IValue* changeable_result(TappedOp& op, const OpArguments& arguments) {
   // Changing a copy or a view would only repeat the mutants of the op that made its numbers.
   static const Names copies{"clone", "_to_copy", "type_as", "requires_grad", "resize", "set"};
@@ -221,10 +224,9 @@ const std::vector<OpOperator>& op_operators() {
       other_reduction("mean_for_sum", "sum"),
       other_reduction("sum_for_mean", "mean"),
       {.name = "shift_offset",
-       .change_arguments = [](const OpArguments& all) { return move_offset(all, false); },
+       .change_arguments = [](const OpArguments& all) { return move_offset_by(all, 1); },
        .change_result = counted_from_one},
-      {.name = "zero_offset",
-       .change_arguments = [](const OpArguments& all) { return move_offset(all, true); }},
+      {.name = "zero_offset", .change_arguments = zero_offset},
       masking("invert_mask", true),
       masking("drop_mask", false),
       transposing("transpose_first", 0),

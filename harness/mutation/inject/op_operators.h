@@ -38,6 +38,10 @@ struct OpOperator {
 
 const std::vector<OpOperator>& op_operators();
 
+// Moves where in a batch the op starts, or how far it moves indices. A window keeps its length.
+// False for an op that has no such argument.
+bool move_offset_by(const OpArguments& arguments, std::int64_t amount);
+
 // The first result of an op that has run, if it holds numbers that the op itself made.
 c10::IValue* changeable_result(TappedOp& op, const OpArguments& arguments);
 

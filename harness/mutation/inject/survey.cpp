@@ -5,6 +5,7 @@
 #include <set>
 
 #include "harness/mutation/inject/call_operators.h"
+#include "harness/mutation/inject/forward_sums.h"
 #include "harness/mutation/inject/identity_operators.h"
 #include "harness/mutation/inject/mutant.h"
 #include "harness/mutation/inject/op_operators.h"
@@ -66,6 +67,7 @@ class Surveyor final : public RankInstrument {
   explicit Surveyor(Survey& survey) : survey_(survey) {}
 
   void on_op(TappedOp& op) override {
+    for_each_tensor(op.arguments(), [&](const at::Tensor& tensor) { read(tensor); });
     std::optional<Site> site = sites_.find(op);
     if (site && !survey_.knows(*site)) site = describer_.find(op);
     if (!site) {
@@ -91,11 +93,20 @@ class Surveyor final : public RankInstrument {
         }
       }
       history_.add(call);
+      sums_.add(call, collective_->site.key);
     }
     return transport.post(std::move(call));
   }
 
+  void on_result(const std::string& /*name*/, at::Tensor& tensor) override { read(tensor); }
+
  private:
+  void read(const at::Tensor& tensor) {
+    for (const std::uint64_t key : sums_.take(tensor, /*adds_sum=*/false)) {
+      survey_.at({.key = key}, "").applying.emplace(kSumInBothPasses);
+    }
+  }
+
   static void try_op_operators(TappedOp& op, Sighting& sighting) {
     std::vector<c10::IValue> values(op.arguments().begin(), op.arguments().end());
     const OpArguments arguments = arguments_of(op, values);
@@ -118,6 +129,7 @@ class Surveyor final : public RankInstrument {
   SiteFinder describer_{true};
   Sighting* collective_ = nullptr;  // The one that is being made.
   CallHistory history_;
+  ForwardSums sums_;
 };
 
 std::unique_ptr<RankInstrument> Survey::attach() {
@@ -155,6 +167,7 @@ void add_mutants(const Sighting& sighting, std::map<std::string, int>& ordinals,
     }
   };
   add(call_operators());
+  add(std::array{CallOperator{.name = std::string(kSumInBothPasses)}});
   add(op_operators());
 }
 

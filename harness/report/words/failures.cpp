@@ -121,8 +121,10 @@ struct Sentence {
   std::string operator()(const Drift& drift) const {
     return fmt::format(
         "The {} {} starts equal on ranks {} and {}, and after step {} it differs by {:.3g}.",
-        drift.key.kind == Kind::buffer ? "buffer" : "parameter", drift.key.name, drift.rank,
-        drift.other_rank, drift.key.step + 1, drift.difference);
+        drift.key.kind == Kind::buffer      ? "buffer"
+        : drift.key.kind == Kind::parameter ? "parameter"
+                                            : "optimizer's",
+        drift.key.name, drift.rank, drift.other_rank, drift.key.step + 1, drift.difference);
   }
 
   std::string operator()(const WrongPairs& /*pairs*/) const {
@@ -180,10 +182,12 @@ std::string describe(const QuantityKey& key) {
       return "the exposed " + key.name;
     case Kind::buffer:
       return "the buffer " + key.name;
+    case Kind::optimizer:
+      return "the optimizer's " + key.name;
     case Kind::parameter:
       break;
   }
-  return fmt::format("the parameter {} after an SGD step", key.name);
+  return fmt::format("the parameter {} after a step", key.name);
 }
 
 std::string describe(const RunsDiffer& difference) {

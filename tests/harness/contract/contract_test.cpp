@@ -25,45 +25,55 @@ std::vector<const Array*> pointers_to(const std::vector<Array>& pieces) {
   return pointers;
 }
 
-// Axis i may split dim i, unevenly and with empty pieces.
-Placement any_placement(Random& random, int dim, int ranks, std::int64_t& size) {
-  const std::uint64_t kind = random.below(3);
-  if (kind < 2) return kind == 0 ? Placement(Replicated()) : Partial();
-  Split split{.dim = dim, .sizes = std::vector<std::int64_t>(ranks)};
-  std::ranges::generate(split.sizes, [&] { return random.below(3); });
-  ++split.sizes[random.below(ranks)];
-  size = std::reduce(split.sizes.begin(), split.sizes.end());
-  return split;
-}
-
 TEST(Mesh, AssemblingThePiecesGivesTheWholeOnceForEachReplica) {
   Random random(1);
   for (int turn = 0; turn < 500; ++turn) {
-    Mesh mesh(1 + random.below(3));
-    Placements placements;
-    Shape shape{2, 3, 2};
+    // Each axis splits some dim, unevenly and with empty pieces; or is partial; or is neither.
+    Mesh mesh;
+    Placement placement;
+    const Shape shape{1 + (turn % 7), 3, 1 + (turn % 4)};
+    std::map<int, Axes> axes_of_dim;
     std::size_t replicas = 1;
-    for (int axis = 0; axis < std::ssize(mesh); ++axis) {
-      mesh[axis].size = 1 + static_cast<int>(random.below(3));
-      const int dim = (axis + turn) % 3;
-      placements.push_back(any_placement(random, dim, mesh[axis].size, shape[dim]));
-      if (std::holds_alternative<Replicated>(placements.back())) replicas *= mesh[axis].size;
+    double parts = 1;
+    for (const std::string axis : {"a", "b", "c"}) {
+      const int size = mesh.emplace_back(axis, 1 + random.below(3)).second;
+      const auto kind = static_cast<int>(random.below(5));
+      if (kind < 3) axes_of_dim[kind].push_back(axis);
+      if (kind == 3) replicas *= size;
+      if (kind == 4) parts *= size;
+      if (kind == 4) placement.partial.push_back(axis);
     }
-    const Array whole = counting(shape);
+    for (const auto& [dim, axes] : axes_of_dim) {
+      placement.splits.push_back({.dim = dim, .axes = axes, .size = shape[dim]});
+    }
+    Array whole = counting(shape);
     std::vector<Array> pieces(size_of(mesh));
-    for (int rank = 0; rank < size_of(mesh); ++rank)
-      pieces[rank] = piece_of(whole, mesh, placements, rank);
-    const std::vector<Replica> assembled = assemble(pointers_to(pieces), mesh, placements);
+    for (int rank = 0; rank < size_of(mesh); ++rank) {
+      pieces[rank] = piece_of(whole, mesh, placement, rank);
+    }
+    const std::vector<Replica> assembled = assemble(pointers_to(pieces), mesh, placement);
+    scale(whole, parts);
     ASSERT_EQ(assembled.size(), replicas) << turn;
     for (const Replica& each : assembled) ASSERT_EQ(each.value, whole) << turn;
   }
 }
 
-TEST(Mesh, AdjacentRanksDifferAlongTheLastAxis) {
+TEST(Mesh, AdjacentRanksDifferAlongTheLastAxisAndPiecesAreThoseOfChunk) {
   const Mesh mesh{{"dp", 2}, {"tp", 2}};
-  const Placements placements{Split{0, {1, 1}}, Split{1, {1, 2}}};
-  EXPECT_THAT(piece_of(counting({2, 3}), mesh, placements, 1).data, ElementsAre(2, 3));
-  EXPECT_THAT(piece_of(counting({2, 3}), mesh, placements, 2).data, ElementsAre(4));
+  const Placement placement{
+      .splits = {{.dim = 0, .axes = {"dp"}, .size = 2}, {.dim = 1, .axes = {"tp"}, .size = 3}}};
+  EXPECT_THAT(piece_of(counting({2, 3}), mesh, placement, 1).data, ElementsAre(3));
+  EXPECT_THAT(piece_of(counting({2, 3}), mesh, placement, 2).data, ElementsAre(4, 5));
+}
+
+TEST(Mesh, ZigzagGivesEachRankAnEarlyAndALateChunk) {
+  const Mesh mesh{{"cp", 2}};
+  const Placement placement{.splits = {{.axes = {"cp"}, .size = 8, .zigzag = "cp"}}};
+  const std::vector pieces{piece_of(counting({8}), mesh, placement, 0),
+                           piece_of(counting({8}), mesh, placement, 1)};
+  EXPECT_THAT(pieces[0].data, ElementsAre(1, 2, 7, 8));
+  EXPECT_THAT(pieces[1].data, ElementsAre(3, 4, 5, 6));
+  EXPECT_EQ(assemble(pointers_to(pieces), mesh, placement).at(0).value, counting({8}));
 }
 
 TEST(Contract, GradientsAreThoseThatDdpWouldGive) {
@@ -72,13 +82,15 @@ TEST(Contract, GradientsAreThoseThatDdpWouldGive) {
   const Plan plan = make_plan(subject, {});
   const Case test_case = case_of(plan, {1, 2, 0, 1});
   const Contract contract(plan, test_case, Side::subject);
-  EXPECT_TRUE(contract.gradient_rule("image", false, 0).is_split());
-  EXPECT_EQ(contract.gradient_rule("image", false, 0).divisor, 4);
-  EXPECT_EQ(contract.gradient_rule("text", false, 0).divisor, 1);
-  EXPECT_TRUE(contract.gradient_rule("scale", false, 0).is_partial());
-  EXPECT_EQ(contract.gradient_rule("tower.weight", true, 0).divisor, 2);
-  EXPECT_FALSE(contract.gradient_rule("tower.weight", true, 0).is_partial());
-  EXPECT_EQ(Contract(plan, test_case, Side::reference).gradient_rule("text", false, 0).divisor, 1);
+  const Batch batch = make_batch(plan.signature(), test_case);
+  EXPECT_TRUE(contract.gradient_rule("image", false, batch, 0).is_split());
+  EXPECT_EQ(contract.gradient_rule("image", false, batch, 0).divisor, 4);
+  EXPECT_EQ(contract.gradient_rule("text", false, batch, 0).divisor, 1);
+  EXPECT_TRUE(contract.gradient_rule("scale", false, batch, 0).is_partial());
+  EXPECT_EQ(contract.gradient_rule("tower.weight", true, batch, 0).divisor, 2);
+  EXPECT_FALSE(contract.gradient_rule("tower.weight", true, batch, 0).is_partial());
+  EXPECT_EQ(
+      Contract(plan, test_case, Side::reference).gradient_rule("text", false, batch, 0).divisor, 1);
 }
 
 TEST(Contract, AReferenceHoldsTheRowsOfOneSubgroup) {

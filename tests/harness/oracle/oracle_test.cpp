@@ -76,7 +76,7 @@ TEST(FactorFit, NamesTheFactorThatFitsEveryCase) {
       ratios.push_back(
           {.value = evaluate_factor(truth, variables), .slack = 1e-9, .variables = variables});
     }
-    return fit_factor(ratios).value_or("none");
+    return fit_factor(ratios, {}).value_or("none");
   };
   for (const char* factor :
        {"W", "1/W", "(N-1)/N", "1/n", "2", "0.5", "1/3", "1.001", "-1", "2/W"}) {

@@ -24,7 +24,8 @@ TEST(Check, EachPropertyByItselfFailsOnSomePlantedFault) {
   for (const std::string& property : property_names()) {
     for (const std::string& fault : faults.at(property)) {
       const SubjectResult result =
-          check(built_in("faulty/" + fault), {.cases = 60, .properties = {property}});
+          check(built_in("faulty/" + fault),
+                {.cases = 60, .properties = {property}, .finds_places = false});
       EXPECT_THAT(result.findings,
                   testing::ElementsAre(testing::Field(&Finding::property, property)))
           << fault;
@@ -40,8 +41,9 @@ TEST(Check, AFaultPassesThePropertiesThatItDoesNotBreak) {
 
 TEST(Check, FindingsAreTheSameForAnyNumberOfWorkers) {
   for (const char* name : {"faulty/channels_past_64_skipped", "faulty/empty_rank_returns_early"}) {
-    const SubjectResult one = check(built_in(name), {.seed = 4, .jobs = 1});
-    const SubjectResult three = check(built_in(name), {.seed = 4, .jobs = 3});
+    const SubjectResult one = check(built_in(name), {.seed = 4, .jobs = 1, .finds_places = false});
+    const SubjectResult three =
+        check(built_in(name), {.seed = 4, .jobs = 3, .finds_places = false});
     ASSERT_EQ(one.findings.size(), 1);
     EXPECT_EQ(describe(one), describe(three));
     EXPECT_EQ(one.findings[0].cases_to_find, three.findings.at(0).cases_to_find);

@@ -13,7 +13,8 @@ struct PlantedFault {
   std::string cause;
   std::vector<int> smallest_rows;
   std::map<std::string, std::int64_t> smallest_dims;
-  int cases = 200;  // The number that it takes to reach the fault.
+  int cases = 200;   // The number that it takes to reach the fault.
+  std::string axis;  // On a mesh, the one that it needs.
 };
 
 }  // namespace rankcheck

@@ -43,6 +43,10 @@ struct Tallies {
   std::map<std::string, int> unjudged;
   std::map<std::string, std::string> unjudged_because;
 
+  // More of what was asked.
+  std::vector<std::string> replicated_patterns;
+  std::set<std::string> wanted_axes;  // Those that some case of the ranges has above 1.
+
   // The verdict is no better than this, whatever is added: misuse, or work that was left undone.
   std::optional<Ruling> bound;
   // The notes and warnings that follow from the rest, and so are made anew after a merge.
