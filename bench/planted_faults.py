@@ -18,7 +18,9 @@ WANTED_SHARE = 0.95
 
 def is_caught(result: dict[str, Any], planted: dict[str, Any]) -> bool:
     found = [(each["property"], each["cause"]) for each in result["findings"]]
-    return found == [(planted["property"], planted["cause"])]
+    if found != [(planted["property"], planted["cause"])]:
+        return False
+    return planted["axis"] in (None, result["findings"][0]["axis"])
 
 
 def is_smallest(case: dict[str, Any], planted: dict[str, Any]) -> bool:
@@ -47,7 +49,7 @@ def main() -> None:
 
     def check(cases: int, seed: int) -> list[dict[str, Any]]:
         names = [name for name, planted in faults.items() if planted["cases"] == cases]
-        flags = ["--seed", seed, "--cases", cases, *arguments.flags]
+        flags = ["--seed", seed, "--cases", cases, "--no-places", *arguments.flags]
         return [result | {"seed": seed} for result in run("check", *names, *flags)]
 
     budgets = {planted["cases"] for planted in faults.values()}
@@ -76,7 +78,7 @@ def main() -> None:
             findings = result["findings"]
             if not (is_caught(result, planted) and is_smallest(findings[0]["case"], planted)):
                 found = [
-                    (f["property"], f["cause"], f["case"]["rows"], f["case"]["dims"])
+                    (f["property"], f["cause"], f["axis"], f["case"]["rows"], f["case"]["dims"])
                     for f in findings
                 ]
                 print(f"{name}, seed {result['seed']}: {found}", file=sys.stderr)

@@ -29,6 +29,20 @@ inline Gather gather_with_backward(Gather backward) {
   };
 }
 
+// For a fault that needs `axis`, and shows on two ranks along it.
+inline PlantedFault along(std::string axis, std::string property, std::string cause) {
+  return {.property = std::move(property),
+          .cause = std::move(cause),
+          .smallest_rows = {1, 1},
+          .axis = std::move(axis)};
+}
+
+// For a fault that either of two axes would show.
+inline Declaration without_axis(const std::string& axis, Declaration declaration) {
+  declaration.mesh_sizes[axis] = whole_between(1, 1);
+  return declaration;
+}
+
 // The labels of a rank that is alone, moved on by `offset` rows.
 inline at::Tensor labels_from(std::int64_t offset, const Shards& shards, std::int64_t k = 1) {
   return (shards.indices(shards.own()) + offset) * k;

@@ -59,7 +59,7 @@ def test_the_simulator_warns_of_exactly_what_gloo_rejects(program):
 @pytest.mark.parametrize("backend", REAL)
 def test_the_built_ins_pass(program, backend):
     outcome = program("check", "--backend", backend, "--cases", 15)
-    assert (outcome.status, list(outcome.faults().values())) == (0, ["pass"] * 16)
+    assert (outcome.status, list(outcome.faults().values())) == (0, ["pass"] * 26)
 
 
 @pytest.mark.parametrize("backend", REAL)
