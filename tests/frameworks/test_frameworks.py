@@ -41,3 +41,21 @@ def test_verdicts_are_those_of_real_processes(file, tmp_path):
         assert {each["name"]: each["verdict"] for each in subjects} == truth
         properties = {finding["property"] for each in subjects for finding in each["findings"]}
         assert properties <= {"value", "gradient"}
+
+
+@pytest.mark.parametrize(
+    ("example", "causes"),
+    [
+        ("megatron_loss", [None, "unknown"]),
+        ("trainer", [None, "unweighted"]),
+        ("gathered_losses", [None, None, "pairs"]),
+    ],
+)
+def test_the_examples_on_libraries_give_the_known_answers(example, causes, tmp_path):
+    flags = ["--world-sizes", "1-3", "--cases", "20", "--seed", "1", "--json", "report.json"]
+    file = HERE.parents[1] / "examples" / f"{example}.py"
+    subprocess.run([sys.executable, "-m", "rankcheck", "check", file, *flags], cwd=tmp_path)
+    subjects = json.loads((tmp_path / "report.json").read_text())["subjects"]
+    assert [each["verdict"] for each in subjects] == ["fail" if c else "pass" for c in causes]
+    finding = subjects[-1]["findings"][0]
+    assert (finding["cause"], len(finding["case"]["rows"])) == (causes[-1], 2)
