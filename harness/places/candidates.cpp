@@ -98,7 +98,7 @@ class Proposer {
         change.factor = power;
       }
     }
-    if (factor_ && !is_off_by_an_axis()) changes.emplace_back(plain).factor = *factor_;
+    for (const double constant : {-1.0, 0.0}) changes.emplace_back(plain).factor = constant;
     return changes;
   }
 

@@ -27,7 +27,11 @@ ChangeInWords backward_in_words(const Change& change, const SeenSite& site, int 
 }
 
 std::string factor_in_words(const Change& change, bool has_mesh) {
-  if (change.axis.empty()) return fmt::format("multiplied by {}", change.factor);
+  if (change.axis.empty()) {
+    const std::string times = fmt::format("multiplied by {:.12g}", change.factor);
+    const std::string over = fmt::format("divided by {:.12g}", 1 / change.factor);
+    return over.size() + 4 < times.size() ? over : times;
+  }
   return fmt::format("{} by {}", change.factor > 0 ? "multiplied" : "divided",
                      has_mesh ? "the size of " + change.axis : "the world size");
 }

@@ -124,6 +124,14 @@ class Detective {
     }
   }
 
+  void suspect_calls_beyond(int members) {
+    for (const Event& event : events(0)) {
+      if (site_of(event).members <= members) continue;
+      suspect(event, fmt::format("This call is among {} ranks, and the subgroup has {}.",
+                                 site_of(event).members, members));
+    }
+  }
+
   // Where the numbers show nothing, the branch that is taken may.
   void suspect_what_only_it_runs(const RunTrace& other, const std::string& standard) {
     if (!found_.suspects.empty()) return;
@@ -321,6 +329,7 @@ Departure find_departure(const Plan& plan, const Edited& code, const Case& test_
     detective.suspect_what_only_it_runs(other, name);
     break;
   }
+  if (test_case.groups() > 1) detective.suspect_calls_beyond(test_case.ranks_per_group());
   detective.look_alone();
   return found;
 }

@@ -49,6 +49,9 @@ void describe_mending(Mending mending, bool has_mesh, Located& located) {
       to_write.push_back(" " + words.to_write);
     }
   }
+  for (const std::uint64_t site : mending.also_at) {
+    add_place(located.places, mending.sites.at(site).place, "The same factor here does as well.");
+  }
   const std::string changes = fmt::format("{}", fmt::join(done, ", and "));
   if (mending.cases > 0) {
     located.repair = fmt::format("With {}, the check passes ({}).{}", changes,

@@ -6,10 +6,10 @@
 #include <cmath>
 
 #include "harness/base/text.h"
-#include "harness/case/precision.h"
 #include "harness/oracle/neutralise.h"
 #include "harness/oracle/property.h"
 #include "harness/places/candidates.h"
+#include "harness/places/fitted_factors.h"
 #include "harness/search/generator.h"
 #include "rankcheck/errors.h"
 
@@ -30,20 +30,10 @@ Repair all_of(const std::vector<Repair>& faults, const Repair& more = {}) {
   return all;
 }
 
-// To the digits that the dtype gives, so that it is the number that is printed.
 std::optional<double> factor_to_mend(const Judged& failing) {
   const auto* mismatch = failing.outcome.failure->as<Mismatch>();
   if (mismatch == nullptr || !failing.trial->has_compared()) return std::nullopt;
-  for (const Comparison& each : failing.trial->mismatches()) {
-    if (each.expected->key != mismatch->key || !same_shape(each.got->value, each.expected->value)) {
-      continue;
-    }
-    const double factor =
-        dot(each.expected->value, each.got->value) / dot(each.got->value, each.got->value);
-    const int digits = is_half(computing_dtype(failing.trial->test_case)) ? 3 : 7;
-    if (std::isnormal(factor)) return std::stod(fmt::format("{:.{}g}", factor, digits));
-  }
-  return std::nullopt;
+  return factor_of_tensor(*failing.trial, mismatch->key);
 }
 
 // A failure that the other would have hidden.
@@ -88,6 +78,52 @@ Departure RepairSearch::departure_of(const Repair& repair, const Judged& failing
                         });
 }
 
+std::optional<Quantities> RepairSearch::results_with(const Repair& repair, Trial& trial) const {
+  const Run run = run_subject(with_changes(trial.plan, {repair, mutant_}), trial.test_case,
+                              trial.batch, trial.subject_options);
+  return run.failure || run.misuse ? std::nullopt : std::optional(trial.reduce(run));
+}
+
+bool RepairSearch::fit_factor(const Repair& before, Change& change, Trial& trial) const {
+  if (change.factor != 0) return true;
+  if (!trial.has_compared() || trial.mismatches().empty()) return false;
+  change.factor = factor_at_site(trial, [&](double factor) {
+                    change.factor = factor;
+                    return results_with(all_of({before}, {change}), trial);
+                  }).value_or(0);
+  return change.factor != 0;
+}
+
+// A factor anywhere in a product mends it.
+void RepairSearch::find_equal_sites(Mending& mending, const Judged& failing) const {
+  constexpr std::size_t kMostLines = 3;
+  Change change = mending.faults.front().front();
+  if (mending.faults.size() > 1 ||
+      (change.kind != Change::Kind::scale_result && change.kind != Change::Kind::scale_gradient)) {
+    return;
+  }
+  const SeenSite& first = mending.sites.at(change.site);
+  std::set lines{std::pair(first.place.file, first.place.line)};
+  std::multimap<int, std::uint64_t> by_distance;
+  for (const auto& [key, site] : mending.sites) {
+    if (site.fitting.contains(change.kind))
+      by_distance.emplace(std::abs(site.order - first.order), key);
+  }
+  for (const auto& [distance, key] : by_distance) {
+    const SeenSite& site = mending.sites.at(key);
+    if (lines.size() == kMostLines || has_used(kShareForCandidates)) return;
+    change.site = key;
+    change.op = site.op;
+    if (lines.contains({site.place.file, site.place.line}) ||
+        !mends_wrong_tensor({change}, {change}, failing) ||
+        !gets_further({change}, failing.trial->test_case, *failing.outcome.failure, true)) {
+      continue;
+    }
+    lines.emplace(site.place.file, site.place.line);
+    mending.also_at.push_back(key);
+  }
+}
+
 // One run, against the reference of the code as it was. So no change is taken that makes a subject
 // agree with itself on one rank by computing something else.
 bool RepairSearch::mends_wrong_tensor(const Repair& all, const Repair& added,
@@ -101,10 +137,7 @@ bool RepairSearch::mends_wrong_tensor(const Repair& all, const Repair& added,
   // One rank lacks that gradient as the others do.
   if (restores_gradient && trial.plan.is_own_reference()) return true;
   if (!trial.has_compared()) return true;
-  const Run run = run_subject(with_changes(trial.plan, {all, mutant_}), trial.test_case,
-                              trial.batch, trial.subject_options);
-  if (run.failure || run.misuse) return false;
-  const Quantities got = trial.reduce(run);
+  const std::optional<Quantities> got = results_with(all, trial);
   const auto is_right = [&](const Quantity& quantity) {
     const Quantity* expected = trial.reference().quantities().counterpart_of(quantity);
     const bool must_be_right = mismatch != nullptr
@@ -114,7 +147,7 @@ bool RepairSearch::mends_wrong_tensor(const Repair& all, const Repair& added,
            max_difference(quantity.value.data, expected->value.data) <=
                trial.tolerance().of(*expected);
   };
-  return std::ranges::all_of(got.all, is_right);
+  return got && std::ranges::all_of(got->all, is_right);
 }
 
 bool RepairSearch::gets_further(const Repair& repair, const Case& test_case, const Failure& before,
@@ -192,9 +225,9 @@ std::optional<Mending> RepairSearch::mend_behind(const Mending& earlier, const J
   const Failure& failure = *failing.outcome.failure;
   const Repair before = all_of(earlier.faults);
   std::optional<Mending> partial;
-  for (const Repair& candidate :
-       candidates_for(test_case, failure, departure, factor_to_mend(failing))) {
+  for (Repair& candidate : candidates_for(test_case, failure, departure, factor_to_mend(failing))) {
     if (has_used(kShareForCandidates)) break;
+    if (!fit_factor(before, candidate.front(), *failing.trial)) continue;
     const Repair all = all_of({before}, candidate);
     if (!mends_wrong_tensor(all, candidate, failing)) continue;
     const std::optional<Judged> judged = judge(all, test_case);
@@ -207,7 +240,10 @@ std::optional<Mending> RepairSearch::mend_behind(const Mending& earlier, const J
         .faults = earlier.faults, .left = left, .left_on = test_case, .sites = earlier.sites};
     mending.sites.insert(departure.trace.sites.begin(), departure.trace.sites.end());
     mending.faults.push_back(least_of(before, candidate, failing, !left));
-    if (!left) check_on_fresh_cases(mending);
+    if (!left) {
+      find_equal_sites(mending, failing);
+      check_on_fresh_cases(mending);
+    }
     if (mending.cases > 0 || !mending.left) return mending;
     // A later candidate may mend it all in one change.
     if (!partial || (!left && partial->left_on == test_case)) partial = std::move(mending);

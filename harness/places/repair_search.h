@@ -17,6 +17,7 @@ struct Mending {
   std::optional<Failure> left;  // What that is, and where.
   Case left_on;
   std::map<std::uint64_t, SeenSite> sites;
+  std::vector<std::uint64_t> also_at;  // Sites at which the first change would do as well.
 };
 
 // Mutation run backwards: makes one change after another, until the check passes.
@@ -39,6 +40,10 @@ class RepairSearch {
   std::optional<Mending> mend_behind(const Mending& earlier, const Judged& failing,
                                      const Departure& departure);
   std::optional<Mending> go_on(Mending partial);
+  [[nodiscard]] std::optional<Quantities> results_with(const Repair& repair, Trial& trial) const;
+  // False if a factor is wanted, and none fits.
+  bool fit_factor(const Repair& before, Change& change, Trial& trial) const;
+  void find_equal_sites(Mending& mending, const Judged& failing) const;
   [[nodiscard]] bool mends_wrong_tensor(const Repair& all, const Repair& added,
                                         const Judged& failing) const;
   [[nodiscard]] bool gets_further(const Repair& repair, const Case& test_case,

@@ -40,7 +40,7 @@ struct Change {
   std::string op;
   std::string axis;
   int operand = 0;
-  double factor = 1;  // With an axis, the power of its size.
+  double factor = 1;  // With an axis, the power of its size. 0 if it is yet to be fitted.
 
   bool operator==(const Change&) const = default;
 

@@ -66,9 +66,9 @@ bool is_narrowed(const OpArguments& arguments, const at::Tensor& result) {
 // Along an axis that the trainer averages over, every rank's loss counts, so gradients are summed
 // too. Along another there is one loss, and each rank has all of its gradient.
 at::Tensor summed_along(const std::string& axis, const at::Tensor& part) {
-  const at::Tensor sum = reduced_along(axis, part, c10d::ReduceOp::SUM);
+  at::Tensor sum = reduced_along(axis, part, c10d::ReduceOp::SUM);
   if (!at::GradMode::is_enabled() || !carries_gradient(part)) return sum;
-  const at::Tensor whole = with_values(part, sum);
+  at::Tensor whole = with_values(part, sum);
   if (!has_item(*RankContext::current().signature->averaged, axis)) return whole;
   return with_changed_gradient(whole, [axis](const at::Tensor& gradient) {
     return reduced_along(axis, gradient, c10d::ReduceOp::SUM);

@@ -24,7 +24,7 @@ at::Tensor offsets_of(const at::Tensor& tensor) {
 at::Tensor whole_route(const at::Tensor& route, const at::Tensor& with_gradient,
                        const at::Tensor& like) {
   if (route.defined()) return route;
-  const at::Tensor none = at::zeros({length_of_storage(like)}, like.options());
+  at::Tensor none = at::zeros({length_of_storage(like)}, like.options());
   if (!with_gradient.defined()) return none;
   return none.index_copy(0, offsets_of(with_gradient), with_gradient.reshape(-1));
 }

@@ -6,7 +6,7 @@
 
 namespace rankcheck {
 
-RANKCHECK_MESSAGE(SeenSite, place, op, shown_op, order, is_collective, in_backward,
+RANKCHECK_MESSAGE(SeenSite, place, op, shown_op, order, members, is_collective, in_backward,
                   in_autograd_class, reads_stopped, fitting)
 RANKCHECK_MESSAGE(Event::Operand, position, digest)
 RANKCHECK_MESSAGE(Event, site, step, sources, operands_with_gradient, value, gradient,

@@ -25,6 +25,7 @@ struct SeenSite {
   std::string op;        // As the dispatcher names it.
   std::string shown_op;  // A collective has the name that findings give it.
   int order = 0;         // In which the sites were first reached.
+  int members = 0;       // Of a collective's group.
   bool is_collective = false;
   bool in_backward = false;
   bool in_autograd_class = false;  // In its forward.

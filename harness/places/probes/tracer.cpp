@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "harness/calls/backend.h"
 #include "harness/calls/rank_context.h"
 #include "harness/places/probes/editor.h"
 #include "harness/places/probes/exchanges.h"
@@ -104,9 +105,8 @@ class Tracer final : public RankInstrument {
   std::optional<Array> kept(const std::vector<at::Tensor>& tensors) {
     std::int64_t elements = 0;
     for (const at::Tensor& tensor : tensors) elements += tensor.numel();
-    if (elements > kMostElementsOfAValue || (elements_ += elements) > kMostElementsOfARank) {
-      return std::nullopt;
-    }
+    if (elements > std::min(kMostElementsOfAValue, kMostElementsOfARank - elements_)) return {};
+    elements_ += elements;
     Array whole = to_array(tensors.front());
     for (const at::Tensor& more : std::span(tensors).subspan(1)) {
       std::ranges::copy(to_array(more).data, std::back_inserter(whole.data));
@@ -243,6 +243,7 @@ class Tracer final : public RankInstrument {
     }
     seen.fitting.merge(kinds);
     seen.shown_op = name_of(call.operation);
+    seen.members = current_size_of(*call.group);
     seen.reads_stopped |= has_gradient_behind && !(shows_gradient && at::GradMode::is_enabled());
   }
 
