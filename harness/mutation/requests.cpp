@@ -25,10 +25,12 @@ std::vector<int> killers_among(MutantTester& tester, const FindKillers& wanted) 
 }
 
 int rank_of_own_line(const Plan& plan, const Settings& settings, const Mutant& mutant, int killer) {
+  // No repair is printed, so these need only tell a true one from a lucky one.
+  constexpr int kFreshCases = 16;
   leave_note(0);
   const std::vector<Place> places =
       locate(plan, generate_case(plan.space, settings.seed, killer),
-             question_for(plan, settings, true), {.seed = ~settings.seed}, mutant)
+             question_for(plan, settings, true), {.seed = ~settings.seed, .cases = kFreshCases}, mutant)
           .places;
   const auto own = std::ranges::find_if(places, [&](const Place& place) {
     return place.file == mutant.place.file && place.line == mutant.place.line;

@@ -18,6 +18,10 @@ namespace {
 
 const std::vector<std::string> kPlaceColumns{"first", "second or third", "not among three"};
 
+const std::string& column_for_place(int rank) {
+  return kPlaceColumns.at(rank == 0 || rank > 3 ? 2 : std::min(rank - 1, 1));
+}
+
 using Counts = std::map<std::string, std::map<std::string, int>>;  // By operator, then column.
 
 Table table_of(const Counts& counts, const std::vector<std::string>& columns) {
@@ -124,9 +128,7 @@ std::vector<TitledTable> kill_matrices(const Json& report) {
       has_fixed_test = has_fixed_test || !mutant["killed_by_fixed_test"].is_null();
       if (mutant["killed_by_fixed_test"] == true) ++outcomes[name][fixed_test];
       if (mutant["status"] != "killed") continue;
-      if (const int rank = mutant.value("place_rank", -1); rank >= 0) {
-        ++places[name][kPlaceColumns.at(rank == 0 || rank > 3 ? 2 : std::min(rank - 1, 1))];
-      }
+      if (mutant.contains("place_rank")) ++places[name][column_for_place(mutant["place_rank"])];
       for (const Json& property : mutant["properties"]) ++properties[name][property];
       for (const Json& need : mutant["needs"])
         ++needs[name][*all_needs.insert(need.get<std::string>()).first];
