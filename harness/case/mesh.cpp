@@ -144,7 +144,14 @@ void for_each_split(const Signature& signature, const Case& test_case,
     }
   };
   std::ranges::for_each(signature.inputs, visit_dims);
-  std::ranges::for_each(signature.layouts, visit_dims);
+  for (const Input& layout : signature.layouts) {
+    Shape shape;
+    for (const Extent& dim : layout.dims)
+      shape.push_back(dim == kAnySize ? 1 : size_of(dim, test_case));
+    for (const Split& split : splits_of(layout.sharding, shape)) {
+      if (layout.dims[split.dim] != kAnySize) visit(layout.dims[split.dim], split);
+    }
+  }
   if (signature.result) visit_dims(*signature.result);
 }
 

@@ -16,6 +16,9 @@ namespace rankcheck {
 using Mesh = std::vector<std::pair<std::string, int>>;
 using Axes = std::vector<std::string>;
 
+// In the layout of a parameter: a dim that has the size which the model gives it.
+inline const Extent kAnySize = "_";
+
 // Without a mesh of its own, a case has the one axis `dp`.
 Mesh mesh_of(const Case& test_case);
 int size_of(const Mesh& mesh);

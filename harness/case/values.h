@@ -33,6 +33,8 @@ struct Batch {
   };
 
   std::vector<StepInputs> steps;
+  // Parameters that do not start as they were built. Only the process that made the batch has this.
+  std::vector<std::string> moved;
   // What parameters and buffers start as.
   NamedArrays parameters;
   NamedArrays buffers;

@@ -46,7 +46,7 @@ std::string unequal_state(const Plan& plan, const Case& test_case, const Batch& 
     for (const Split& split : contract.placement_of_state(name, batch).splits) {
       if (plan.declared.uneven ? held_by(split, mesh, size_of(mesh) - 1).empty()
                                : split.size % divisor_of(split, mesh) != 0) {
-        return name;
+        return fmt::format("{}, of {} in dim {}", name, split.size, split.dim);
       }
     }
   }

@@ -88,7 +88,7 @@ class Contract {
   Mesh mesh_;
 };
 
-// The name of a parameter whose layout gives pieces that the subject does not claim, or "".
+// In words, a parameter whose layout gives pieces that the subject does not claim, or "".
 std::string unequal_state(const Plan& plan, const Case& test_case, const Batch& batch);
 
 // The declaration in `layouts` for a parameter or a buffer. Null if there is none.

@@ -99,6 +99,11 @@ class Writer {
           json["state"][name] = tensor(array, Dtype::float64);
       }
     }
+    if (plan.signature().layouts.empty() && plan.signature().has_modules()) {
+      for (const std::string& name : batch.moved) {
+        json["moved"][name] = tensor(batch.parameters.at(name), Dtype::float64);
+      }
+    }
     return json;
   }
 

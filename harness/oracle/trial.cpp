@@ -78,8 +78,10 @@ std::optional<std::string> Trial::has_unclaimed_pieces() {
     return !plan.declared.uneven && subject().failure &&
            std::ranges::any_of(subject().ranks, &RankRecord::has_uneven_state);
   };
-  if (unequal_state(plan, test_case, batch).empty() && !breaks_on_own_pieces()) return std::nullopt;
-  return fmt::format("has a parameter that the mesh splits {}, which needs {}=True",
+  const std::string which = unequal_state(plan, test_case, batch);
+  if (which.empty() && !breaks_on_own_pieces()) return std::nullopt;
+  return fmt::format("has a parameter{} that the mesh splits {}, which needs {}=True",
+                     which.empty() ? "" : " (" + which + ")",
                      plan.declared.uneven ? "into empty pieces" : "unequally",
                      plan.declared.uneven ? "empty" : "uneven");
 }

@@ -119,8 +119,9 @@ void add_default_domains(Space& space) {
       }
     }
   };
-  std::ranges::for_each(signature.inputs, add_dims);
   std::ranges::for_each(signature.layouts, add_dims);
+  if (!signature.layouts.empty()) space.dims.erase(std::get<std::string>(kAnySize));
+  std::ranges::for_each(signature.inputs, add_dims);
   if (signature.result) add_dims(*signature.result);
 }
 

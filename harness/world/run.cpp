@@ -1,6 +1,7 @@
 #include "harness/world/run.h"
 
 #include "harness/base/heartbeat.h"
+#include "harness/base/random.h"
 #include "harness/calls/run_setup.h"
 #include "harness/case/precision.h"
 #include "harness/case/shape.h"
@@ -32,6 +33,20 @@ Run simulate_reference(const RunRequest& request) {
   return run;
 }
 
+// A bias of zeros may be added any number of times, and a gain of ones left out. Eighths are exact
+// in every dtype.
+void move_constant_parameters(const Case& test_case, Batch& batch) {
+  for (auto& [name, values] : batch.parameters) {
+    const auto all_are = [&](double constant) {
+      return std::ranges::count(values.data, constant) == std::ssize(values.data);
+    };
+    if (!all_are(0) && !all_are(1)) continue;
+    Random random = Random(test_case.seed).at("constants").at(name);
+    for (double& value : values.data) value += (static_cast<double>(random.below(9)) - 4) / 8;
+    batch.moved.push_back(name);
+  }
+}
+
 void add_starting_state(const Plan& plan, const Case& test_case, Batch& batch) {
   // Built in the case's dtype, so that its state is already rounded. If it raises, so will the
   // reference itself, which is where that is reported.
@@ -45,6 +60,7 @@ void add_starting_state(const Plan& plan, const Case& test_case, Batch& batch) {
     batch.parameters = std::move(state.parameters);
     batch.buffers = std::move(state.buffers);
   }
+  if (!test_case.axes.empty()) move_constant_parameters(test_case, batch);
 }
 
 void add_draws(const Plan& plan, const Case& test_case, Batch& batch) {

@@ -38,6 +38,9 @@ class Parameters:
         if is_method and parameters and parameters[0].kind != inspect.Parameter.VAR_POSITIONAL:
             self._signature = self._signature.replace(parameters=parameters[1:])
 
+    def names(self) -> list[str]:
+        return list(self._signature.parameters)
+
     def among(self, names: Collection[str]) -> list[str]:
         return [name for name in self._signature.parameters if name in names]
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar, cast
 
 from rankcheck import _keywords, _mistakes
+from rankcheck._binding import Parameters
 from rankcheck._errors import UsageError
 from rankcheck._home import Home
 from rankcheck._inputs import Domain, Input, as_flag, as_option, is_whole
@@ -203,6 +204,7 @@ def subject(
                     common,
                     name=full_name,
                     callable=decorated,
+                    layouts=common.layouts and _layouts_for(decorated, common),
                     variant=variant,
                     namespace=_importing_namespace(),
                 )
@@ -242,3 +244,11 @@ def _importing_namespace() -> dict[str, Any]:
     while frame is not None and frame.f_code.co_name != "<module>":
         frame = frame.f_back
     return {} if frame is None else frame.f_globals
+
+
+def _layouts_for(decorated: Callable[..., Any], common: Declared) -> dict[str, Input]:
+    tensors = [*common.inputs.values(), *([common.output] if common.output else [])]
+    takers = [decorated, *(each.factory for each in tensors if each.factory)]
+    used = {*common.dims, *(word for each in tensors for word in each.words())}
+    used.update(name for each in takers for name in Parameters("", each).names())
+    return _keywords.without_idle_names(common.layouts, used)

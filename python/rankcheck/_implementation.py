@@ -64,7 +64,7 @@ class Implementation:
         available = [*RANK_FACTS, "mesh", *self.interface.dims, *self.interface.options, *modules]
         constructor.require_only(available, variants)
         self.constructor_names = list({*constructor.among(available), *variants})
-        # An option or a model that the constructor has taken need not be a parameter of the call too.
+        # An option or a model that the constructor has taken may be left out of the call.
         others = [
             name
             for name in self.call_inputs

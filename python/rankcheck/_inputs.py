@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import numbers
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec
@@ -45,6 +46,10 @@ class Input:
     parallelize: Callable[..., Any] | None = None
     layouts: Mapping[str, Input] = field(default_factory=dict)
     problem: str = ""  # If set, it is a mistake, which the subject that takes it reports.
+
+    def words(self) -> list[str]:
+        """Among them are the names of its dims."""
+        return re.findall(r"\w+", f"{self.layout} {self.dims} {self.classes}")
 
 
 def _keeping_mistakes(kind: Callable[_Arguments, Input]) -> Callable[_Arguments, Input]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from rankcheck._errors import UsageError
@@ -148,6 +150,18 @@ def output(value: object) -> Input | None:
     if value is not None and value.problem:
         raise UsageError(f"output: {value.problem}")
     return value
+
+
+def without_idle_names(layouts: Mapping[str, Input], used: Collection[str]) -> dict[str, Input]:
+    """A dim that no code is told of has the size that the model gives it, and is not drawn."""
+
+    def unless_used(name: re.Match[str]) -> str:
+        return name[0] if name[0] in used else "_"
+
+    return {
+        glob: replace(each, layout=re.sub(r"(?<!\S)[^\W\d]\w*", unless_used, each.layout))
+        for glob, each in layouts.items()
+    }
 
 
 def layouts(own: object, inputs: Mapping[str, Input]) -> dict[str, Input]:

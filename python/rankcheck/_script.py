@@ -191,6 +191,9 @@ class _Body:
                 f"model_{seed} = {factory}({keywords}).to({self._values['dtype']})",
                 f"modules[{name!r}] = model_{seed}",
             ]
+            for key, values in self._reproduction.get("moved", {}).items():
+                if key.startswith(f"{name}."):
+                    self._lines.append(f"modules.state_dict()[{key!r}].copy_({_literal(values)})")
             if each.parallelize is not None:
                 shard = self._excerpt.expression_for(each.parallelize)
                 self._lines.append(f"model_{seed} = {shard}(model_{seed}, mesh) or model_{seed}")
@@ -226,7 +229,7 @@ class _Body:
         if self._reproduction["owns_steps"]:
             return
         if self._has_mesh:
-            raise NoSource("on a mesh, it takes no step of its own")
+            raise NoSource("the fault shows only after an optimizer step, on a mesh")
 
         # A gradient that DDP has averaged is the same on all ranks, so their sum is W times it.
         def divisor(rule: _Json | None) -> float | None:

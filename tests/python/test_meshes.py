@@ -84,7 +84,7 @@ def test_a_script_on_a_mesh_passes_once_the_fault_is_mended(program):
         @subject(inputs={"x": tensor("n/dp d"), "w": tensor("h/tp d")})
         def loss(x, w, mesh):
             tp = mesh["tp"].get_group()
-            x = x  # To mend.
+            x = x.clone()
             return Leave.apply(F.linear(x, w).sin().sum(1).mean(), tp)
         """,
     )
@@ -92,7 +92,7 @@ def test_a_script_on_a_mesh_passes_once_the_fault_is_mended(program):
     assert script_verdict(program, finding) == "shows the fault"
     script = program.folder / finding["script_file"]
     enter = REGIONS[REGIONS.index("class Enter") : REGIONS.index("class Leave")]
-    mended = script.read_text().replace("x = x  # To mend.", "x = Enter.apply(x, tp)")
+    mended = script.read_text().replace("x = x.clone()", "x = Enter.apply(x, tp)")
     script.write_text(mended.replace("SUBJECT =", enter + "SUBJECT =", 1))
     assert script_verdict(program, finding) == "passes"
 
@@ -125,6 +125,28 @@ def test_a_model_of_plain_shards_is_given_pieces_of_the_references(program):
         cases=15,
     )
     assert outcome.faults() == {"sums_True": "pass", "sums_False": "gradient unsummed"}
+
+
+def test_a_bias_of_zeros_hides_nothing_and_sizes_of_the_model_are_not_drawn(program):
+    outcome = check(
+        program,
+        """
+        def shard(mesh):
+            layer = nn.Linear(6 // mesh.size(), 2)
+            nn.init.zeros_(layer.bias)
+            return layer
+
+        ROW = {"model": module(shard, layouts={"weight": "out h/tp"}), "x": tensor("n 6/tp")}
+
+        @subject(inputs=ROW, output=tensor("n 2"), steps=1, world_sizes=[1, 2, 3])
+        def bias_on_each_rank(model, x, mesh):
+            return Leave.apply(model(x), mesh.get_group())
+        """,
+        cases=8,
+    )
+    finding = outcome.finding("bias_on_each_rank")
+    assert (finding["property"], finding["case"]["dims"]) == ("value", {"n": 1})
+    assert script_verdict(program, finding) == "shows the fault"
 
 
 def test_partial_zigzag_and_uneven_pieces_are_what_they_say(program):
