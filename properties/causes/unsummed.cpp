@@ -8,9 +8,7 @@ namespace {
 enum class Reduction : std::uint8_t { none, sum, mean };
 
 // What would make the right tensor of the copies that lie along these axes.
-Reduction missing_along(const Axes& axes, const Witness& witness) {
-  Trial& trial = *witness.trial;
-  const Comparison* mismatch = mismatch_behind(witness.failure, trial);
+Reduction missing_along(const Axes& axes, Trial& trial, const Comparison* mismatch) {
   if (mismatch == nullptr || !mismatch->got->rank || !std::isfinite(mismatch->error)) {
     return Reduction::none;
   }
@@ -35,6 +33,31 @@ Reduction missing_along(const Axes& axes, const Witness& witness) {
   return max_difference(sum.data, expected.data) <= slack ? Reduction::mean : Reduction::none;
 }
 
+std::string name_others(const Axes& along, const Witness& anchor, Reduction missing) {
+  std::vector<std::string> names;
+  for (const Comparison& each : anchor.trial->mismatches()) {
+    const QuantityKey& key = each.expected->key;
+    if (key.step == anchor.failure.step && key.kind == Kind::gradient &&
+        key.name != anchor.failure.tensor && !has_item(names, key.name) &&
+        missing_along(along, *anchor.trial, &each) == missing) {
+      names.push_back(key.name);
+    }
+  }
+  return names.empty() ? "" : fmt::format(" So it is with the gradient of {}.", spoken_list(names));
+}
+
+std::string advice_on_partial(const Axes& along, const Witness& anchor) {
+  std::string partial = fmt::format(R"(partial="{}")", fmt::join(along, ","));
+  const std::string& name = anchor.failure.tensor;
+  const auto parameter = anchor.trial->batch.parameters.find(name);
+  if (parameter == anchor.trial->batch.parameters.end()) return partial;
+  if (anchor.trial->plan.has_parallelized_models()) return "";
+  return fmt::format(
+      R"(layouts={{"{}": tensor("{}", {})}})",
+      anchor.trial->plan.signature().has_modules() ? name.substr(name.find('.') + 1) : name,
+      fmt::join(parameter->second.shape, " "), partial);
+}
+
 std::optional<Diagnosis> establish(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   Axes axes = keys_of(mesh_of(anchor.test_case()));
@@ -46,7 +69,7 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   std::vector<Axes> candidates{axes};
   for (const std::string& axis : axes) candidates.push_back({axis});
   for (const Axes& along : candidates) {
-    const Reduction missing = missing_along(along, anchor);
+    const Reduction missing = missing_along(along, *anchor.trial, mismatch);
     // Without a mesh, a missing mean is each rank's own result, which is `local-only`.
     if (missing == Reduction::none ||
         (missing == Reduction::mean && anchor.test_case().axes.empty())) {
@@ -56,16 +79,18 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
     const bool may_be_partial = is_sum && !anchor.test_case().axes.empty() &&
                                 !anchor.trial->plan.owns_steps() &&
                                 mismatch->got->key.kind != Kind::loss;
+    const std::string partial = may_be_partial ? advice_on_partial(along, anchor) : "";
+    const bool is_gradient = mismatch->got->key.kind == Kind::gradient;
     return Diagnosis{
         .message = fmt::format(
             "Each rank along {0} has only its own part of {1}. Their {2} is right, and each should "
-            "hold that.\nThe {2} over {0} is missing{3}.{4}",
+            "hold that.{5}\nThe {2} over {0} is missing{3}.{4}",
             spoken_list(along), wrong_tensor_of(anchor), is_sum ? "sum" : "mean",
-            mismatch->got->key.kind == Kind::gradient ? " in backward" : "",
-            may_be_partial
-                ? fmt::format("\nIf other code adds the parts up, declare partial=\"{}\".",
-                              fmt::join(along, ","))
-                : "")};
+            is_gradient ? " in backward" : "",
+            partial.empty()
+                ? ""
+                : fmt::format("\nIf other code adds the parts up, declare {}.", partial),
+            is_gradient ? name_others(along, anchor, missing) : "")};
   }
   return std::nullopt;
 }
