@@ -81,6 +81,8 @@ class OptimizerWatch {
   virtual void before_step(const std::vector<at::Tensor>& parameters, bool may_replace) = 0;
   // The step has made calls, so the gradients that it was given need not have been reduced yet.
   virtual void step_has_communicated() = 0;
+  // In this call of the subject.
+  [[nodiscard]] virtual bool has_stepped() const = 0;
 };
 
 // A rank's place among those on its machine.

@@ -3,6 +3,7 @@
 #include "harness/calls/run_setup.h"
 #include "harness/case/array.h"
 #include "harness/rank/whole.h"
+#include "harness/tensors/tensors.h"
 
 namespace rankcheck {
 

@@ -22,7 +22,7 @@ class OwnStep final : public OptimizerWatch {
   // After it. A subject that turns out to take steps is remarked on, and so is run again.
   void end();
 
-  [[nodiscard]] bool has_stepped() const { return has_optimizer_ || has_changed_; }
+  [[nodiscard]] bool has_stepped() const override { return has_optimizer_ || has_changed_; }
   // For one that is known to: the gradients that are to be compared.
   NamedArrays take_gradients();
 

@@ -14,10 +14,12 @@ NamedTensors Recorder::record_terms(const NamedTensors& terms, StepRecord& recor
       std::ranges::any_of(terms, [](const auto& term) { return term.second.requires_grad(); });
   NamedTensors of_loss;
   for (const auto& [name, term] : terms) {
-    // A whole step may return all its terms detached. Only `skip` then tells a metric apart.
-    const bool is_of_loss = has_total             ? name == kLoss
-                            : record.has_gradient ? term.requires_grad()
-                                                  : role_.contract.counts_in_loss(name);
+    // A whole step may return all its terms detached. Only a declaration then marks a metric.
+    const bool is_metric = !name.empty() && role_.contract.is_replicated(name);
+    const bool is_of_loss = has_total ? name == kLoss
+                            : record.has_gradient
+                                ? term.requires_grad()
+                                : role_.contract.counts_in_loss(name) && !is_metric;
     if (is_of_loss) {
       of_loss.emplace_back(name, term);
       record.terms_of_loss.insert(name);

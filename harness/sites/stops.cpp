@@ -252,7 +252,10 @@ void StopTap::on_op(TappedOp& op) {
     op.run();
     return;
   }
-  const bool can_stop = !in_forward_of_autograd_class();
+  // Once an optimizer has the gradients, none is left to stop.
+  const OptimizerWatch* optimizers = RankContext::current().optimizer_watch;
+  const bool can_stop =
+      !in_forward_of_autograd_class() && (optimizers == nullptr || !optimizers->has_stepped());
   if (op.is_collective()) {
     on_collective(op, can_stop);
   } else if (kind == OpTraits::Kind::untouched) {

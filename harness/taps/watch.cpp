@@ -13,17 +13,35 @@ bool has_no_dropout(TappedOp& op) {
   return rate && op.arguments()[*rate].isDouble() && op.arguments()[*rate].toDouble() == 0;
 }
 
+// A float32 scalar that holds a whole number, as Adam's count of steps does, has lost nothing.
+bool is_counter(const at::Tensor& tensor) {
+  constexpr double kCountsExactly = 1 << 20;
+  if (tensor.scalar_type() != at::kFloat || tensor.dim() > 0 || !has_plain_storage(tensor))
+    return false;
+  const double value = to_array(tensor).data.front();
+  return value == std::floor(value) && std::abs(value) < kCountsExactly;
+}
+
+bool has_only_counters(std::span<const c10::IValue> values) {
+  bool only = true;
+  for_each_tensor(values, [&](const at::Tensor& tensor) {
+    only = only && (tensor.unsafeGetTensorImpl()->is_wrapped_number() || is_counter(tensor));
+  });
+  return only;
+}
+
 class WatchTap final : public Tap {
  public:
   explicit WatchTap(OpSummary& ops) : ops_(ops) {}
 
   void on_op(TappedOp& op) override {
-    note(op.arguments());
+    const bool reads_counters = has_only_counters(op.arguments());
+    if (!reads_counters) note(op.arguments());
     ops_.draws |= op.draws() && !has_no_dropout(op);
     const bool unscales = op.name() == "_amp_foreach_non_finite_check_and_unscale_";
     const at::Tensor found_infinity = unscales ? op.arguments()[1].toTensor() : at::Tensor();
     op.run();
-    note(op.results());
+    if (!reads_counters || !has_only_counters(op.results())) note(op.results());
     if (unscales) ops_.overflows_scaler |= to_array(found_infinity).data.front() != 0;
   }
 

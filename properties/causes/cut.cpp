@@ -121,7 +121,8 @@ std::optional<std::string> find_evidence(const Investigation& investigation, boo
   Trial& trial = *investigation.anchor().trial;
   if (!trial.test_case.axes.empty()) {
     if (has_cuts) return "A value goes into a collective without its gradient.";
-    return find_evidence_on_mesh(investigation);
+    // What an optimizer sees may have been clipped since.
+    return trial.plan.owns_steps() ? std::nullopt : find_evidence_on_mesh(investigation);
   }
   PathFinder finder(trial);
   const Signature& signature = investigation.plan.signature();

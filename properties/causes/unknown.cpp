@@ -72,6 +72,9 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   if (investigation.plan.handling.drawing == Drawing::own) {
     message += "\nIt was run with dropout on, so a backward pass that draws anew would do this.";
   }
+  if (investigation.plan.owns_steps() && anchor.failure.property == "gradient") {
+    message += "\nThat is the gradient as its optimizer sees it, after any clipping or unscaling.";
+  }
   if (is_never_averaged(anchor)) message += fmt::format("\n{}", kNeverAveraged);
   if ((anchor.failure.property == "gradient" || anchor.failure.property == "descent") &&
       has_no_gradient(*anchor.trial)) {

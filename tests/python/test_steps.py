@@ -51,6 +51,23 @@ def test_adam_hides_no_factor_and_raises_no_alarm(program):
     assert "ranks 0 and 1, and after step 1" in outcome.finding("Step[fault=rank_0]")["message"]
 
 
+def test_adams_count_of_steps_does_not_loosen_float64(program):
+    outcome = check(
+        program,
+        """
+        @subject(**STEP)
+        def slightly_off(net, x):
+            loss = net(x).square().mean()
+            (loss * (1 + 1e-7 * (dist.get_world_size() > 1))).backward()
+            torch.optim.AdamW(net.parameters()).step()
+            return loss
+        """,
+        "--dtypes=float64",
+        "--exit-first",
+    )
+    assert outcome.faults() == {"slightly_off": "gradient scaled"}
+
+
 def test_a_teacher_is_part_of_the_state(program):
     example = program.root / "examples/whole_step.py"
     outcome = program("check", example, "--cases", 10, "--world-sizes", "1-3")
@@ -98,6 +115,7 @@ def test_a_replicated_metric_must_be_right_on_each_rank(program):
         """,
     )
     assert list(outcome.faults().values()) == ["pass", "value local-only"]
+    assert outcome.finding("metric[synced=False]")["tensor"] == "accuracy"
     assert script_verdict(program, outcome.finding("metric[synced=False]")) == "shows the fault"
 
 
