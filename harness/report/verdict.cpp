@@ -179,7 +179,9 @@ void add_derived_remarks(SubjectResult& result) {
   for (const auto& [property, cases] : tallies.unjudged) {
     add(result.notes, count_unjudged(result, property));
   }
-  if (tallies.searched && !tallies.communicated && ran_on_several_ranks(result)) {
+  // On a mesh the layouts say whether any call is needed.
+  if (tallies.searched && !tallies.communicated && ran_on_several_ranks(result) &&
+      result.coverage.axis_sizes.empty()) {
     add(result.warnings,
         "it never communicates, so nothing distributed was checked. That is right only for a loss "
         "that treats each row by itself");
