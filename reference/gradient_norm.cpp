@@ -5,6 +5,7 @@ namespace {
 
 at::Tensor norm_of_all(const Rank& whole) {
   std::vector<at::Tensor> elements;
+  elements.reserve(whole.tensors.size());
   for (const auto& [name, gradient] : whole.tensors) elements.push_back(gradient.flatten());
   return at::cat(elements).norm();
 }

@@ -194,7 +194,7 @@ Case generic_variant(const Space& space, const Case& test_case, int variant) {
     // A dim that is still large is one that the failure needs.
     const bool is_generic = test_case.axes.empty()
                                 ? test_case.dims.at(name) == generic_size(domain, kGeneric.dim)
-                                : test_case.dims.at(name) <= 2 * kGeneric.dim;
+                                : test_case.dims.at(name) <= std::int64_t{2} * kGeneric.dim;
     if (is_generic) {
       other.dims[name] = generic_size(domain, sizes.dim);
     }

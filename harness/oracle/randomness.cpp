@@ -174,6 +174,14 @@ std::optional<Judged> compare_with_reference(const Trial& as_written, const Ques
   return judged;
 }
 
+void count_as_unjudged(const Outcome& with_own_draws, const Question& question, Outcome& whole) {
+  const auto obstacle = obstacle_in(with_own_draws);
+  for (const char* property : {"descent", "replicas"}) {
+    if (!obstacle || !question.properties.contains(property)) continue;
+    whole.unjudged[property] = "with each rank's own draws, it " + *obstacle;
+  }
+}
+
 }  // namespace
 
 bool is_seen_to_draw(Trial& trial) {
@@ -228,12 +236,7 @@ Judged judge_with_draws(const std::shared_ptr<Trial>& as_written, const Question
                                              }),
                                   question);
     // Whether a single device would raise on these draws too is not known.
-    if (const auto obstacle = obstacle_in(own.outcome); obstacle && !discarded) {
-      for (const char* property : {"descent", "replicas"}) {
-        if (!question.properties.contains(property)) continue;
-        judged.outcome.unjudged[property] = "with each rank's own draws, it " + *obstacle;
-      }
-    }
+    if (!discarded) count_as_unjudged(own.outcome, question, judged.outcome);
     if (!own.outcome.failure || !own.outcome.failure->is_exception()) {
       require_repeatable(own, question);
       take(std::move(own));

@@ -31,6 +31,7 @@ void add_dims(const Case& test_case, std::vector<std::string>& parts) {
 // "4 ranks as dp=2 x tp=2"
 std::string describe_world(const Case& test_case) {
   std::vector<std::string> axes;
+  axes.reserve(test_case.axes.size());
   for (const std::string& axis : test_case.axes) {
     axes.push_back(fmt::format("{}={}", axis, test_case.size_of_axis(axis)));
   }

@@ -137,8 +137,9 @@ std::string explain_factor(const QuantityKey& key, const std::string& factor,
   if (key.kind == Kind::loss && account.right.empty() && account.otherwise_wrong.empty() &&
       account.scaled.size() == 1) {
     lines.push_back(advice_on_whole(factor));
-  } else if (!reason.empty())
+  } else if (!reason.empty()) {
     lines.push_back(fmt::format("Usual reason: {}.", reason));
+  }
   if (account.otherwise_wrong.empty() && is_value_or_gradient(key.kind)) {
     lines.push_back(scales_line(account));
   }
