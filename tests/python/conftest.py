@@ -96,6 +96,11 @@ class Program:
         return self("check", self.write(source), "--cases", cases, *flags)
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("nightly") and item.config.getoption("markexpr") != "nightly":
+        pytest.skip("it takes about a minute, so ci/nightly tests runs it")
+
+
 @pytest.fixture
 def program(tmp_path):
     return Program(tmp_path)

@@ -103,7 +103,9 @@ def accept_what_is_found(program, target):
             GRADIENT_BEHIND_VALUE, {"gradient", "descent"}, id="a gradient behind a value"
         ),
         pytest.param(OTHER_DEADLOCK, {"collectives"}, id="a deadlock at another line"),
-        pytest.param(OTHER_INPUT, {"gradient"}, id="the gradient of another input"),
+        pytest.param(
+            OTHER_INPUT, {"gradient"}, id="the gradient of another input", marks=pytest.mark.nightly
+        ),
     ],
 )
 def test_a_second_fault_behind_an_accepted_one_is_new(program, source, second):
@@ -131,6 +133,7 @@ def test_an_acceptance_outlasts_a_second_fault_that_masks_it(program):
     assert (status, [each["status"] for each in findings]) == (0, ["accepted"])
 
 
+@pytest.mark.nightly
 def test_an_acceptance_does_not_cover_the_same_name_in_another_file(program):
     first, second = (write_subjects(program, f"{each}/test_loss.py", OTHER_INPUT) for each in "pq")
     accept_what_is_found(program, first)

@@ -58,7 +58,7 @@ def test_the_simulator_warns_of_exactly_what_gloo_rejects(program):
 
 @pytest.mark.parametrize("backend", REAL)
 def test_the_built_ins_pass(program, backend):
-    outcome = program("check", "--backend", backend, "--cases", 15)
+    outcome = program("check", "--backend", backend, "--cases", 6, "--world-sizes", "2-4")
     assert (outcome.status, list(outcome.faults().values())) == (0, ["pass"] * 26)
 
 

@@ -5,7 +5,7 @@ from runs import caught_and_shrunk
 
 
 def test_every_correct_built_in_passes_without_a_warning(program):
-    outcome = program("check", "--strict")
+    outcome = program("check", "--strict", "--cases", 100)
     assert (outcome.status, list(outcome.faults().values())) == (0, ["pass"] * 26)
     families = {name.split("/")[0] for name in outcome.faults()}
     of_rows = {"gather", "clip", "siglip", "simclr", "infonce", "gradcache", "syncbn", "token_loss"}

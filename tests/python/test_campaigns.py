@@ -92,6 +92,7 @@ def test_the_committed_corpus_holds_for_every_built_in(program):
     assert set(outcome.faults()) == {each["name"] for each in built_ins if "planted" not in each}
 
 
+@pytest.mark.nightly
 def test_writers_share_a_folder_which_can_be_merged_and_minimised(program):
     command = [program.path, "fuzz", "gather/padded", CUT, "--cases", "100", "--corpus"]
     writers = [

@@ -27,6 +27,7 @@ def test_open_clip_gives_the_known_answers_and_replays_them(program):
     assert program("replay", ".rankcheck").faults() == failing
 
 
+@pytest.mark.nightly
 def test_open_clips_other_losses(program):
     files = [
         program.root / "examples" / name
@@ -62,6 +63,7 @@ def test_accumulation_counts_the_scale_once_per_chunk(program):
     assert "the gradient of encoder.* are right" in finding["message"]
 
 
+@pytest.mark.nightly
 def test_gradcache_on_minilm_equals_the_full_batch(program):
     from huggingface_hub import hf_hub_download
 

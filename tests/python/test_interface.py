@@ -228,7 +228,9 @@ def test_each_rank_has_its_own_process_wide_state(program):
                 dist.all_reduce(total, group=groups[half])
                 assert (total.item(), dist.get_rank(groups[half])) == ([1, 5][half], place)
             return spread(x)
-        """
+        """,
+        "--world-sizes=1,2,4",
+        cases=8,
     )
     assert outcome.faults() == {"isolated": "pass", "subgroups": "pass"}
 

@@ -35,7 +35,7 @@ def test_a_bad_command_line(program, arguments, advice):
     [
         ("def broken(:", "SyntaxError"),
         ("subject('clip')(lambda image, text: 0)", "write it as (image, text, scale)"),
-        ("subject('klip')(spread)", "unknown family 'klip'; use one of clip"),
+        ("subject('klip')(spread)", "unknown family 'klip'; use one of attention"),
         ("subject()(spread)", "needs a family"),
         ("subject('gather', inputs=X)(spread)", "remove one"),
         ("subject(inputs=X, dims={'e': [2]})(spread)", "dims names 'e'"),

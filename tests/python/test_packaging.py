@@ -70,6 +70,7 @@ def test_the_sdist_carries_what_a_build_needs(tmp_path: Path) -> None:
     assert printed.splitlines()[-1] == str(libraries)
 
 
+@pytest.mark.nightly
 def test_the_smoke_stage_passes_in_a_rehearsal(tmp_path: Path) -> None:
     status, rows = gpu(tmp_path, "--rehearse", "--program", ROOT / "rankcheck", "smoke")
     assert status == 0
