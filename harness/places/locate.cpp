@@ -81,6 +81,7 @@ Located locate(const Plan& plan, const Case& failing, const Question& question,
                const PlaceSearch& search, const std::optional<Mutant>& mutant) {
   Plan simulated = plan;
   simulated.real_world = nullptr;
+  if (search.at_any_size) simulated.space = plan.space_at_any_size();
   RepairSearch repairs(simulated, question, search, mutant);
   const std::optional<Judged> judged = repairs.judge({}, failing);
   if (!judged || !judged->outcome.failure) return {};

@@ -12,9 +12,10 @@
 namespace rankcheck {
 
 struct PlaceSearch {
-  std::uint64_t seed = 0;  // Of the fresh cases.
-  int cases = 200;         // The most that a repair is checked on.
-  double seconds = 4;      // After these, no new experiment is begun.
+  std::uint64_t seed = 0;    // Of the fresh cases.
+  int cases = 200;           // The most that a repair is checked on.
+  double seconds = 4;        // After these, no new experiment is begun.
+  bool at_any_size = false;  // The fresh cases need not be in the ranges, which are large.
 };
 
 struct Located {

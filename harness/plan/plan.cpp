@@ -156,6 +156,13 @@ void Plan::set_reference(Reference kind) {
   if (is_own_reference()) reference = subject.factory;
 }
 
+Space Plan::space_at_any_size() const {
+  Space wide = declared;
+  wide.dtypes = space.dtypes;
+  wide.autocast = space.autocast;
+  return wide;
+}
+
 std::string Plan::describe_reference() const {
   if (!has_reference()) return "no reference";
   if (reference_kind == Reference::itself) return "itself on one rank";

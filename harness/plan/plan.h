@@ -42,6 +42,8 @@ struct Plan {
   // Null for a subject in C++.
   [[nodiscard]] Runtime* runtime() const { return subject.factory.runtime.get(); }
   [[nodiscard]] std::string describe_reference() const;
+  // All that it declares, in the dtypes that were asked for.
+  [[nodiscard]] Space space_at_any_size() const;
 
   [[nodiscard]] bool has_reference() const { return reference_kind != Reference::none; }
   [[nodiscard]] bool is_own_reference() const {

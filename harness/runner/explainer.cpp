@@ -25,6 +25,13 @@ namespace {
 // anew.
 constexpr int kMostCostlyRunsWhileShrinking = 6;
 
+// Enough to explain a small case, whose finding is worth more than punctuality.
+constexpr Seconds kGrace{5};
+
+Heartbeat::Clock::time_point from_now(Seconds wait) {
+  return Heartbeat::Clock::now() + std::chrono::duration_cast<Heartbeat::Clock::duration>(wait);
+}
+
 std::string cause_or_unknown(const Failure& failure) {
   const std::string shown = failure.shown_cause();
   return shown.empty() ? "unknown" : shown;
@@ -34,7 +41,7 @@ std::string cause_or_unknown(const Failure& failure) {
 
 Explainer::Explainer(const Plan& plan, Pool& pool, const Job& failing, const Failure& failure,
                      Finding& finding)
-    : plan_(plan), pool_(pool), question_(failing.question), finding_(finding) {
+    : plan_(plan), pool_(pool), space_(plan.space), question_(failing.question), finding_(finding) {
   question_.thorough = true;
   question_.effort = Effort::normal;
   if (is_about_the_run(failure)) question_.properties.clear();
@@ -63,15 +70,31 @@ void Explainer::explain(bool shrink, const Progress& progress) {
   present();
   withdraw_script_that_would_pass();
   add_places(progress);
+  if (was_cut_short_) {
+    finding_.message +=
+        "\nThe time ran out before it was shrunk. Its case is saved for the command shrink.";
+  }
+}
+
+void Explainer::finish_within(Seconds left) {
+  deadline_ = from_now(left + kGrace);
+}
+
+bool Explainer::is_overdue() const {
+  return deadline_ && Heartbeat::Clock::now() > *deadline_;
+}
+
+void Explainer::leave_the_ranges() {
+  has_left_ranges_ = true;
+  space_ = plan_.space_at_any_size();
+  space_.admit(finding_.original);
 }
 
 void Explainer::find_places(const Settings& settings, Seconds elapsed) {
   if (!settings.finds_places) return;
   // Not the check's own cases, on which the fault was found.
   place_search_ = {.seed = ~settings.seed};
-  if (!settings.time) return;
-  time_limit_ = Heartbeat::Clock::now() +
-                std::chrono::duration_cast<Heartbeat::Clock::duration>(*settings.time - elapsed);
+  if (settings.time) time_limit_ = from_now(*settings.time - elapsed);
 }
 
 // The smallest case is no use here: on one row a rank, many wrong changes give the right numbers.
@@ -84,6 +107,7 @@ void Explainer::add_places(const Progress& progress) {
   if (place_search_ && place_search_->seconds > 0 && finding_.only_on_backend.empty() &&
       is_worth_locating(failure_)) {
     progress("looking for the guilty line", 1);
+    place_search_->at_any_size = has_left_ranges_;
     Job job{.kind = Job::Kind::locate,
             .test_case = generic_case_.value_or(finding_.original),
             .question = question_,
@@ -265,12 +289,12 @@ void Explainer::find_cause() {
 
 // The found case may show the fault by a side effect alone, where a generic one shows its core.
 void Explainer::start_from_generic_case() {
-  if (!generic_case_ || !plan_.space.contains(*generic_case_)) return;
+  if (!generic_case_ || !space_.contains(*generic_case_)) return;
   const std::optional<Failure> failure =
       run({.test_case = *generic_case_, .question = question_}).outcome.failure;
   if (failure && !is_about_the_run(*failure) &&
       (!failure->same_fault_as(failure_) ||
-       is_simpler(plan_.space, *generic_case_, finding_.smallest))) {
+       is_simpler(space_, *generic_case_, finding_.smallest))) {
     adopt(*generic_case_, *failure);
   }
 }
@@ -286,8 +310,9 @@ Case Explainer::shrunk(Effort effort) {
     job.question.properties.erase(*later);
   }
   int costly_runs = 0;
-  return shrink(plan_.space, finding_.smallest, [&](const Case& proposal) {
-    if (costly_runs >= kMostCostlyRunsWhileShrinking) return false;
+  return shrink(space_, finding_.smallest, [&](const Case& proposal) {
+    was_cut_short_ = was_cut_short_ || is_overdue();
+    if (was_cut_short_ || costly_runs >= kMostCostlyRunsWhileShrinking) return false;
     job.test_case = proposal;
     const Reply reply = run(job, timeout);
     const bool hung = reply.outcome.failure && reply.outcome.failure->is<Hung>();
@@ -307,7 +332,7 @@ void Explainer::shrink_case() {
   const Case start = finding_.smallest;
   const Failure failure_at_start = failure_;
   const Case smallest = shrunk(Effort::hasty);
-  if (is_about_the_run(failure_) ||
+  if (is_about_the_run(failure_) || smallest == start ||
       fails_alike(run({.test_case = smallest, .question = question_}))) {
     return;
   }

@@ -20,6 +20,12 @@ class Explainer {
   // a time limit has `elapsed` of it behind it.
   void find_places(const Settings& settings, Seconds elapsed);
 
+  // A few seconds after this time, the finding is left as far as it has got.
+  void finish_within(Seconds left);
+
+  // For a failure that was first seen at a real size. Its cases then need not be in the ranges.
+  void leave_the_ranges();
+
   void explain(bool shrink, const Progress& progress);
 
   // On the smallest case so far.
@@ -43,6 +49,7 @@ class Explainer {
   void withdraw_script_that_would_pass();
   void add_places(const Progress& progress);
   [[nodiscard]] std::optional<Seconds> timeout_for_small_cases() const;
+  [[nodiscard]] bool is_overdue() const;
   void sign();
   Reply run(Job job, std::optional<Seconds> timeout = {});
   void adopt(const Case& test_case, const Failure& failure);
@@ -53,11 +60,15 @@ class Explainer {
 
   const Plan& plan_;
   Pool& pool_;
+  Space space_;  // In which it shrinks.
   Question question_;
   Failure failure_;
   std::optional<Case> generic_case_;
   std::optional<PlaceSearch> place_search_;
   std::optional<Heartbeat::Clock::time_point> time_limit_;
+  std::optional<Heartbeat::Clock::time_point> deadline_;
+  bool has_left_ranges_ = false;
+  bool was_cut_short_ = false;
   bool on_simulator_ = false;
   bool can_repeat_ = true;
   bool keeps_origin_ = false;

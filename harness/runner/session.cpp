@@ -11,6 +11,7 @@
 #include "harness/report/verdict.h"
 #include "harness/runner/confirmation.h"
 #include "harness/runner/explainer.h"
+#include "harness/runner/real_sizes.h"
 #include "harness/search/generator.h"
 #include "harness/store/case_file.h"
 
@@ -40,7 +41,7 @@ bool Session::has_found(bool about_the_run) const {
 // A search gives at most one finding about the run and one about the numbers: a second of either
 // kind is nearly always the same fault again.
 bool Session::is_search_over() const {
-  return kills_workers_ || (settings_.exit_first && !ledger_.result.findings.empty()) ||
+  return is_too_costly_to_go_on_ || (settings_.exit_first && !ledger_.result.findings.empty()) ||
          (has_found(true) && has_found(false)) || (settings_.time && elapsed() > *settings_.time);
 }
 
@@ -57,14 +58,18 @@ std::optional<Failure> Session::record(const Job& job, Reply& reply) {
   return failure && !has_found(is_about_the_run(*failure)) ? failure : std::nullopt;
 }
 
-Finding& Session::explain(const Job& job, const Failure& failure, bool shrink) {
-  kills_workers_ = kills_workers_ || failure.is_death() || failure.loses_device();
+Finding& Session::explain(const Job& job, const Failure& failure, bool shrink,
+                          const std::optional<Case>& large) {
+  is_too_costly_to_go_on_ |= failure.is_death() || failure.loses_device() || large;
   Finding& finding = ledger_.result.findings.emplace_back();
   ledger_.unless_stopped([&] {
     Explainer explainer(plan_, pool_, job, failure, finding);
     explainer.find_places(settings_, elapsed());
+    if (settings_.time) explainer.finish_within(*settings_.time - elapsed());
+    if (large) explainer.leave_the_ranges();
     explainer.explain(shrink, progress_);
   });
+  if (large) finding.original = *large;
   if (!shrink || settings_.out.empty()) return finding;
   try {
     save_finding(finding, subject_folder(settings_.out, plan_.subject.name), plan_.subject);
@@ -126,12 +131,16 @@ void Session::search_generated(const std::function<bool(const Case&)>& wanted, b
   int cases =
       (settings_.cases / shard.count) + (shard.index < settings_.cases % shard.count ? 1 : 0);
   const int after_a_finding = std::max(kLeastCasesAfterAFinding, cases / 4);
+  // A job that waits behind a slow one would be begun after the time has run out.
+  const bool sends_ahead =
+      !is_of_real_size(plan_, generate_case(plan_.space, settings_.seed, 0, wanted));
   int consumed = 0;
   while (consumed < cases && !is_search_over() && !ledger_.has_error()) {
     if (!ledger_.result.findings.empty())
       cases = consumed + std::min(cases - consumed, after_a_finding);
     int index = consumed;
     std::optional<std::pair<Job, Failure>> failing;
+    std::optional<Case> large;
     const auto next = [&]() -> std::optional<Job> {
       if (index == cases || is_search_over()) return std::nullopt;
       const int in_sequence = (index * shard.count) + shard.index;
@@ -140,11 +149,16 @@ void Session::search_generated(const std::function<bool(const Case&)>& wanted, b
       job.question.run_only = run_only;
       if (has_found(false)) job.question.properties.clear();
       ++index;
-      return job;
+      return hurried_if_large(plan_, std::move(job));
     };
     pool_.run_in_order(
         next,
-        [&](const Job& job, Reply& reply) {
+        [&](Job job, Reply& reply) {
+          large.reset();
+          if (reply.outcome.failure && job.question.effort == Effort::hasty) {
+            large = job.test_case;
+            reply = settle_hasty_failure(pool_, job, std::move(reply));
+          }
           if (const std::optional<Failure> failure = record(job, reply))
             failing.emplace(job, *failure);
           ++consumed;
@@ -153,10 +167,10 @@ void Session::search_generated(const std::function<bool(const Case&)>& wanted, b
                                  settings_.time ? elapsed() / *settings_.time : 0));
           return !failing;
         },
-        std::nullopt, /*sends_ahead=*/true);
+        std::nullopt, sends_ahead);
     if (!failing) continue;
     const Seconds found_after = elapsed();
-    Finding& finding = explain(failing->first, failing->second, shrinks_);
+    Finding& finding = explain(failing->first, failing->second, shrinks_, large);
     finding.cases_to_find = consumed;
     finding.seconds_to_find = found_after.count();
     if (run_only) return;

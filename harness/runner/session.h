@@ -42,7 +42,9 @@ class Session {
   void search_generated(const std::function<bool(const Case&)>& wanted, bool run_only);
   // Confirms the reply, and returns its failure if that is of a kind that has no finding yet.
   std::optional<Failure> record(const Job& job, Reply& reply);
-  Finding& explain(const Job& job, const Failure& failure, bool shrink);
+  // `large` is the case of a real size on which it was first seen, if it was.
+  Finding& explain(const Job& job, const Failure& failure, bool shrink,
+                   const std::optional<Case>& large = {});
   [[nodiscard]] bool has_found(bool about_the_run) const;
   [[nodiscard]] bool is_search_over() const;
   [[nodiscard]] Seconds elapsed() const { return Heartbeat::Clock::now() - started_; }
@@ -56,7 +58,7 @@ class Session {
   std::vector<std::optional<Failure>> replayed_failures_;
   bool shrinks_ = true;
   bool searched_ = false;
-  bool kills_workers_ = false;
+  bool is_too_costly_to_go_on_ = false;
   bool cut_short_ = false;
 };
 

@@ -15,7 +15,7 @@ RANKCHECK_MESSAGE(PairMap, row_input, column_input, row_shards, column_shards, e
 RANKCHECK_MESSAGE(Diagnosis, cause, factor, figures, message)
 RANKCHECK_MESSAGE(Question, properties, thorough, effort, run_only, known_wrong)
 RANKCHECK_MESSAGE(Problem, whose, message)
-RANKCHECK_MESSAGE(PlaceSearch, seed, cases, seconds)
+RANKCHECK_MESSAGE(PlaceSearch, seed, cases, seconds, at_any_size)
 RANKCHECK_MESSAGE(Located, places, path, repair, second_fault)
 RANKCHECK_MESSAGE(Job, kind, test_case, question, cause, on_simulator, request, needs, like, search)
 RANKCHECK_MESSAGE(Reply, outcome, problem, diagnosis, generic_case, exhibit, pair_map, script,
