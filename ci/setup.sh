@@ -20,8 +20,20 @@ use_tools() {
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 }
 
+# Passes on a line for each tenth of a long build.
+show_progress() {
+  local line shown=0
+  while read -r line; do
+    [[ $line =~ ^\[([0-9]+)/([0-9]{2,})\] ]] || continue
+    ((BASH_REMATCH[1] * 10 / BASH_REMATCH[2] > shown)) || continue
+    shown=$((BASH_REMATCH[1] * 10 / BASH_REMATCH[2]))
+    echo "rankcheck: built ${BASH_REMATCH[1]} of ${BASH_REMATCH[2]} files"
+  done
+}
+
 # Builds the named targets, or the program. Silent when they are up to date.
 build_targets() (
+  set -o pipefail
   flock 9
   use_tools
   log=$build.log
@@ -31,7 +43,8 @@ build_targets() (
     cmake -S "$root" --preset "$preset" >"$log" 2>&1 || { cat "$log"; give_up "CMake failed"; }
     echo "$prefix${RANKCHECK_PYTHON:-}" >"$build/.prefix"
   fi
-  cmake --build "$build" --parallel "$(nproc)" --target "${@:-all}" >"$log" 2>&1 ||
+  cmake --build "$build" --parallel "$(nproc)" --target "${@:-all}" 2>&1 |
+    tee "$log" | show_progress ||
     { tail -n 60 "$log"; give_up "the build failed; all of its output is in $log"; }
 ) 9>"$build.lock" >&2
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cstdlib>
 
 #include "harness/base/text.h"
 #include "harness/case/names.h"
@@ -202,14 +203,19 @@ std::string describe(const std::string& subject, const Finding& finding) {
   body += wrapped(heading);
   if (finding.exhibit) body += indented(draw(*finding.exhibit), 2);
   if (finding.pair_map) body += "\n" + draw(*finding.pair_map);
+  // A checkout's script names itself, since neither it nor its Python need be on the PATH.
+  const char* script = std::getenv("RANKCHECK_LAUNCHER");
+  const std::string launcher = script == nullptr ? "rankcheck" : shell_word(script);
   if (!finding.case_file.empty()) {
     body +=
-        fmt::format("\nReplay: rankcheck replay {}{}{}\n", shell_word(finding.case_file),
+        fmt::format("\nReplay: {} replay {}{}{}\n", launcher, shell_word(finding.case_file),
                     finding.like.empty() ? "" : " --like " + finding.like,
                     finding.only_on_backend.empty() ? "" : " --backend " + finding.only_on_backend);
   }
-  if (!finding.script_file.empty())
-    body += fmt::format("With PyTorch alone: python {}\n", shell_word(finding.script_file));
+  if (!finding.script_file.empty()) {
+    body += fmt::format("With PyTorch alone: {}python {}\n",
+                        script == nullptr ? "" : launcher + " ", shell_word(finding.script_file));
+  }
   if (!finding.no_script_because.empty()) {
     body += wrapped(fmt::format("There is no script, since {}.", finding.no_script_because));
   }
