@@ -1,8 +1,11 @@
 #include "properties/causes/evidence.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
+#include "harness/base/text.h"
 #include "harness/case/precision.h"
 #include "harness/oracle/exhibit.h"
 
@@ -54,6 +57,27 @@ bool holds_on_one_rank(const Investigation& investigation) {
   const std::optional<Witness> witness =
       investigation.attempt(on_one_rank(investigation.anchor().test_case()));
   return !witness || witness->failure.property != investigation.anchor().failure.property;
+}
+
+std::string explain_never_averaged(const Witness& witness) {
+  std::vector<std::string> unused;
+  for (const Quantity& each : witness.trial->reference().quantities().all) {
+    if (each.key.kind == Kind::gradient && each.key.step == witness.failure.step &&
+        each.size == 0 &&
+        witness.trial->subject().ranks.front().synced_parameters.contains(each.key.name)) {
+      unused.push_back(each.key.name);
+    }
+  }
+  const std::string seen = "The ranks' gradients of it differ, so DDP never averaged them.\n";
+  if (unused.empty()) {
+    return seen +
+           "Usual reason: the last backward pass runs under no_sync(), or goes round the wrapper "
+           "through .module.";
+  }
+  return fmt::format(
+      "{}The loss leaves {} unused. DDP waits for a gradient that never comes, unless module() is "
+      "given find_unused_parameters=True.",
+      seen, spoken_list(unused));
 }
 
 bool is_never_averaged(const Witness& witness) {

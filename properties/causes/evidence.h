@@ -12,9 +12,8 @@
 // Measurements that several causes make.
 namespace rankcheck {
 
-inline constexpr std::string_view kNeverAveraged =
-    "The ranks' gradients of it differ, so DDP never averaged them.\nUsual reason: the last "
-    "backward pass runs under no_sync(), or goes round the wrapper through .module.";
+// For a witness of which is_never_averaged() holds.
+std::string explain_never_averaged(const Witness& witness);
 
 inline constexpr std::string_view kAlteredOnPurpose =
     "If an autograd class alters the gradient on purpose, name it in stops=.";

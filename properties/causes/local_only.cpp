@@ -49,7 +49,7 @@ std::string reason_for(const Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   if (anchor.trial->subject().ranks.front().synced_parameters.contains(anchor.failure.tensor) &&
       is_never_averaged(anchor)) {
-    return std::string(kNeverAveraged);
+    return explain_never_averaged(anchor);
   }
   if (investigation.needs().contains(Trait::nodes)) {
     return "It holds when all ranks are on one node.\nUsual reason: a collective over the ranks of "

@@ -31,9 +31,12 @@ std::string describe_fit(const Comparison& mismatch) {
         "cases too.",
         fit->factor);
   }
+  constexpr double kMostResidual = 0.25;
+  const double residual = fit->residual / max_abs(mismatch.got->value);
+  if (residual > kMostResidual) return "\nNo factor comes near to mending it.";
   return fmt::format(
       "\nThe best-fit factor is {:.4g}, and leaves a residual of {:.3g}% of its size.", fit->factor,
-      100 * fit->residual / max_abs(mismatch.expected->value));
+      100 * residual);
 }
 
 std::string restate(const Witness& witness) {
@@ -75,7 +78,7 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   if (investigation.plan.owns_steps() && anchor.failure.property == "gradient") {
     message += "\nThat is the gradient as its optimizer sees it, after any clipping or unscaling.";
   }
-  if (is_never_averaged(anchor)) message += fmt::format("\n{}", kNeverAveraged);
+  if (is_never_averaged(anchor)) message += "\n" + explain_never_averaged(anchor);
   if ((anchor.failure.property == "gradient" || anchor.failure.property == "descent") &&
       has_no_gradient(*anchor.trial)) {
     message +=
