@@ -161,10 +161,13 @@ std::optional<Makeup> Alignment::makeup_of(int rank, int index) const {
     return known->second;
   }
   known->second = Makeup::none;
-  for (const Event& other : standard_.ranks.begin()->second.events) {
-    if (other.step != event.step || !other.value || other.value->data.empty()) continue;
-    known->second = makeup_among(values, *other.value);
-    if (known->second != Makeup::none) break;
+  const RankEvents& standard = standard_.ranks.begin()->second;
+  for (const std::vector<Event>* others : {&standard.events, &standard.leaves}) {
+    for (const Event& other : *others) {
+      if (other.step != event.step || !other.value || other.value->data.empty()) continue;
+      known->second = makeup_among(values, *other.value);
+      if (known->second != Makeup::none) return known->second;
+    }
   }
   return known->second;
 }

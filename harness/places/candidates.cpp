@@ -5,6 +5,7 @@
 
 #include "harness/base/text.h"
 #include "harness/case/mesh.h"
+#include "harness/case/shape.h"
 
 namespace rankcheck {
 namespace {
@@ -12,32 +13,44 @@ namespace {
 using enum Change::Kind;
 
 // These are what the code most often lacks, and they mend a cause where a factor mends a symptom.
-constexpr std::array kFirstKinds{true_backward, own_backward, keep_gradient, wait_at_once,
-                                 contiguous_buffers};
-constexpr std::array kLaterKinds{
-    keep_dtype,     sum_for_average, average_for_sum, other_axis,   add_rank_offset, sum_result,
-    average_result, largest_result,  sum_gradient,    no_call,      sum_for_mean,    mean_for_sum,
-    lower_offset,   invert_mask,     transpose,       scale_result, scale_gradient};
+constexpr std::array kFirstKinds{true_offset,  true_backward,      own_backward,     keep_gradient,
+                                 wait_at_once, contiguous_buffers, zero_without_rows};
+constexpr std::array kLaterKinds{keep_dtype,   sum_for_average, average_for_sum, largest_for_sum,
+                                 other_axis,   add_rank_offset, weigh_by_rows,   norm_of_results,
+                                 no_op,        sum_result,      average_result,  largest_result,
+                                 sum_gradient, add_once,        no_call,         sum_for_mean,
+                                 mean_for_sum, lower_offset,    invert_mask,     transpose,
+                                 scale_result, scale_gradient};
+// An index may be out of range.
+constexpr std::array kKindsForExceptions{true_offset, lower_offset};
+// These may bring the ranks' calls in line.
+constexpr std::array kKindsForCalls{wait_at_once,  contiguous_buffers, no_call,
+                                    keep_gradient, keep_dtype,         no_op};
 
 // Code repeats itself, as it gathers both image and text. A factor is wanted in one place.
 bool may_be_repeated(Change::Kind kind) {
   return kind != scale_result && kind != scale_gradient && kind != transpose &&
-         kind != lower_offset;
+         kind != lower_offset && kind != no_op && kind != add_once;
 }
 
 class Proposer {
  public:
   Proposer(const Case& test_case, const Failure& failure, const Departure& departure,
            std::optional<double> factor)
-      : mesh_(mesh_of(test_case)), failure_(failure), departure_(departure), factor_(factor) {}
+      : mesh_(mesh_of(test_case)),
+        is_uneven_(is_uneven(test_case)),
+        failure_(failure),
+        departure_(departure),
+        factor_(factor) {}
 
   // At one site: a change for each axis, operand or factor that it could have.
   [[nodiscard]] Repair changes_at(std::uint64_t key, Change::Kind kind) const {
     const SeenSite& site = departure_.trace.sites.at(key);
     const Change plain{.kind = kind, .site = key, .op = site.op};
     if (!can_reach_failure(plain, site)) return {};
-    if (kind == sum_gradient) return sums_of_gradient(plain);
-    if (!site.fitting.contains(kind)) return {};
+    if (kind == sum_gradient) return at_common_operands(plain);
+    if (!site.fitting.contains(kind) || (kind == weigh_by_rows && !is_uneven_)) return {};
+    if (kind == add_once) return at_common_operands(plain);
     if (kind == scale_result || kind == scale_gradient) return with_factors(plain);
     if (kind == transpose) {
       Change second = plain;
@@ -47,7 +60,9 @@ class Proposer {
     const bool reduces = kind == sum_result || kind == average_result || kind == largest_result;
     if (reduces && !departure_.partial_sites.contains(key) && !is_reduction_op(site)) return {};
     if (kind == other_axis && mesh_.size() == 1) return {};
-    if (!reduces && kind != add_rank_offset && kind != other_axis) return {plain};
+    if (!reduces &&
+        !has_item(std::array{add_rank_offset, true_offset, other_axis, norm_of_results}, kind))
+      return {plain};
     Repair changes;
     for (const auto& [axis, size] : mesh_) {
       if (size > 1 || kind == other_axis) changes.emplace_back(plain).axis = axis;
@@ -74,16 +89,16 @@ class Proposer {
   }
 
   [[nodiscard]] bool can_reach_failure(const Change& change, const SeenSite& site) const {
-    const bool is_about_buffers = change.kind == wait_at_once || change.kind == contiguous_buffers;
-    if (is_about_buffers || is_about_the_run(failure_) || failure_.property == "determinism") {
-      return is_about_buffers;
-    }
+    if (failure_.is<Raised>()) return has_item(kKindsForExceptions, change.kind);
+    if (is_about_the_run(failure_)) return has_item(kKindsForCalls, change.kind);
+    if (change.kind == wait_at_once || change.kind == contiguous_buffers) return true;
+    if (failure_.property == "determinism") return change.kind == no_op;
     const bool changes_gradient_alone = change.leaves_values() || site.in_backward;
     // A later step starts from what the gradients of the earlier ones have made.
     if (failure_.property == "value") return !changes_gradient_alone || failure_.step > 0;
     // The value is right, and so must stay. These may still act on gradients that the code reduces.
     return changes_gradient_alone || site.is_collective || change.kind == keep_dtype ||
-           change.kind == scale_result || change.kind == average_result ||
+           change.kind == no_op || change.kind == scale_result || change.kind == average_result ||
            change.kind == sum_result ||
            (failure_.property != "gradient" && failure_.property != "descent");
   }
@@ -102,8 +117,8 @@ class Proposer {
     return changes;
   }
 
-  // Where all ranks along an axis read the same tensor, each may leave only a part of its gradient.
-  [[nodiscard]] Repair sums_of_gradient(const Change& plain) const {
+  // For each operand that is the same tensor on all ranks along an axis.
+  [[nodiscard]] Repair at_common_operands(const Change& plain) const {
     const auto first_at = [&](int rank) -> const Event* {
       const auto own = departure_.trace.ranks.find(rank);
       if (own == departure_.trace.ranks.end()) return nullptr;
@@ -114,7 +129,7 @@ class Proposer {
     const Event* own = first_at(0);
     for (const auto& [axis, size] : mesh_) {
       const Event* other = size > 1 ? first_at(ranks_along(mesh_, {axis}, 0)[1]) : nullptr;
-      if (own == nullptr || other == nullptr || own->value == other->value) continue;
+      if (own == nullptr || other == nullptr) continue;
       for (const Event::Operand& operand : own->operands_with_gradient) {
         if (std::ranges::count(other->operands_with_gradient, operand.digest,
                                &Event::Operand::digest) == 0) {
@@ -129,6 +144,7 @@ class Proposer {
   }
 
   Mesh mesh_;
+  bool is_uneven_;
   const Failure& failure_;
   const Departure& departure_;
   std::optional<double> factor_;
@@ -178,6 +194,15 @@ std::vector<Repair> candidates_for(const Case& test_case, const Failure& failure
     }
   }
   for (const Change::Kind kind : kLaterKinds) add_each_and_all(proposer, sites, kind, repairs);
+  // The broadest changes, which say the least about where the fault is.
+  std::vector<Repair> broad;
+  for (const Change::Kind kind : {keep_gradient, true_backward, own_backward}) {
+    add_each_and_all(proposer, sites, kind, broad);
+  }
+  for (Repair& each : broad) {
+    for (Change& change : each) change.passes_later_stops = true;
+    repairs.push_back(std::move(each));
+  }
   return repairs;
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "harness/base/text.h"
+
 namespace rankcheck {
 namespace {
 
@@ -13,11 +15,17 @@ ChangeInWords backward_in_words(const Change& change, const SeenSite& site, int 
       : site.shown_op.starts_with("all_to_all")     ? "sends the gradient back the same way"
       : site.shown_op.starts_with("reduce_scatter") ? "gathers the gradient"
                                                     : "sums the gradient over ranks";
-  if (site.in_autograd_class) {
-    return {.what = "The backward of the autograd class does not match " + these + ".",
-            .done = "a backward that " + backward};
+  if (change.passes_later_stops) {
+    return {.what = "The gradient goes wrong between " + these + " and the result.",
+            .done = "a backward that " + backward + ", and autograd's own for all that follows",
+            .to_write = "Look for a later detach, or a wrong backward that is written out."};
   }
-  const std::string on = sites == 1 ? "it" : sites == 2 ? "both" : "each";
+  if (site.in_autograd_class) {
+    return {.what = "The backward that is written out does not match " + these + ".",
+            .done = "a backward that " + backward,
+            .to_write = "Compare the one that is written out with that, slices and factors too."};
+  }
+  const std::string on = sites == 1 ? "the " + site.shown_op : sites == 2 ? "both" : "each";
   return {.what = "Autograd does not see " + these + ".",
           .done = fmt::format("a backward on {}{}", on,
                               site.reads_stopped ? ", and no detach or no_grad in its way" : ""),
@@ -40,8 +48,8 @@ std::string factor_in_words(const Change& change, bool has_mesh) {
 
 ChangeInWords in_words(const Change& change, const SeenSite& site, int sites, bool has_mesh) {
   using enum Change::Kind;
-  const std::string its =
-      fmt::format("this {}{}", site.shown_op, site.in_backward ? "'s backward" : "");
+  const std::string its = fmt::format(
+      "this {}{}", site.shown_op, site.in_backward && site.is_collective ? ", in backward," : "");
   const std::string ranks = has_mesh ? "along " + change.axis : "over the ranks";
   const std::string own_part = "The result of " + its + " is each rank's own.";
   const auto reduce_with = [&](std::string_view op) {
@@ -64,12 +72,41 @@ ChangeInWords in_words(const Change& change, const SeenSite& site, int sites, bo
     case average_for_sum:
       return {"It sums, where an average is needed.", "an average in place of the sum",
               "Divide its result by the size of the group."};
+    case largest_for_sum:
+      return {"It sums, where a maximum is needed.", "a maximum in place of the sum",
+              "Use ReduceOp.MAX."};
     case other_axis:
       return {"It uses the wrong group.", "the group of the axis " + change.axis,
               fmt::format(R"(Pass group=mesh["{}"].get_group().)", change.axis)};
     case no_call:
-      return {"What " + its + " reduces is whole already.", "no reduction there"};
+      return {capitalised(its) + " is one too many.", "no reduction there"};
+    case no_op:
+      return {capitalised(its) + " is one too many.", "that " + site.shown_op + " left out"};
+    case add_once:
+      return {fmt::format("Every rank {} adds operand {} of {}, so their sum has it once for each.",
+                          ranks, change.operand + 1, its),
+              "that operand counted once", "Add it after the all_reduce."};
+    case zero_result:
+      return {"The result of " + its + " must not count.", "0 in its place"};
+    case weigh_by_rows:
+      return {"The result of " + its + " weighs the same on each rank, whatever its rows.",
+              "that result weighted by the rank's rows",
+              "Multiply it by own_rows * world_size / all_rows."};
+    case zero_without_rows:
+      return {"On a rank without rows, " + its + " gives NaN.", "0 in its place",
+              "Take a sum, and divide it by a count of at least 1."};
+    case norm_of_results:
+      return {own_part, "the norm of all pieces " + ranks,
+              "All-reduce its square, and take the root."};
+    case true_offset:
+      return {"The offset of " + its + " is not where this rank's piece begins.",
+              "the rank's true offset",
+              "Use the length of the pieces before it: rank * n, where all have n."};
     case keep_gradient:
+      if (site.in_autograd_class || change.passes_later_stops) {
+        return {"A backward that is written out is not the derivative of the code from here on.",
+                "autograd's own backward from there on"};
+      }
       return {"Gradient stops at " + its + ".", "the gradient kept there",
               "Take away the detach or no_grad, or list its function in stops= if it is meant."};
     case keep_dtype:

@@ -1,6 +1,7 @@
 #include "harness/places/departure.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <ranges>
@@ -66,7 +67,10 @@ class Detective {
   Detective(const Failure& failure, Departure& found) : failure_(failure), found_(found) {}
 
   void follow_values(const Alignment& aligned, const std::string& standard) {
-    for (const auto& [rank, own] : found_.trace.ranks) follow_values_of(rank, aligned, standard);
+    // Rank 0 has no offset, and so is the likeliest to be right.
+    for (const auto& [rank, own] : std::views::reverse(found_.trace.ranks)) {
+      follow_values_of(rank, aligned, standard);
+    }
     for (int index = 0; index < std::ssize(events(0)); ++index) {
       const Makeup makeup = aligned.makeup_of(0, index).value_or(Makeup::none);
       if (makeup == Makeup::sum || makeup == Makeup::mean || makeup == Makeup::extreme) {
@@ -114,13 +118,8 @@ class Detective {
          readers_back_from(own, ends_of(own, failure_), [](int) { return true; })) {
       if (own.events[index].depends_on_leaves) suspect_if_hidden(own.events[index]);
     }
-    // Code that runs in backward is the user's own.
-    const auto by_order = [](const auto& each) {
-      return std::pair(!each.second.in_backward, each.second.order);
-    };
-    const auto first = std::ranges::min_element(found_.trace.sites, {}, by_order);
-    if (first != found_.trace.sites.end() && first->second.in_backward) {
-      suspect({.site = first->first}, "Here begins the first backward that is written out.");
+    if (const std::optional<std::uint64_t> site = first_site_in_backward(found_.trace.sites)) {
+      suspect({.site = *site}, kFirstBackward);
     }
   }
 
@@ -175,10 +174,12 @@ class Detective {
                                  const std::string& standard) {
     const double size = std::max(max_abs(got), max_abs(expected));
     const int digits = digits_for(expected, got);
+    const auto with_shape = [&](const Array& array) {
+      return fmt::format("{} of shape {}", numbers_in_words(array, digits, size), array.shape);
+    };
     const auto [right, wrong] = same_shape(got, expected)
                                     ? side_by_side(expected, got, digits, size)
-                                    : std::pair(numbers_in_words(expected, digits, size),
-                                                numbers_in_words(got, digits, size));
+                                    : std::pair(with_shape(expected), with_shape(got));
     return fmt::format("On a larger case, rank {} has {}, and {} has {}.", rank, wrong, standard,
                        right);
   }
@@ -305,6 +306,15 @@ std::vector<std::pair<Case, std::string>> standards_for(const Plan& plan, const 
 }
 
 }  // namespace
+
+std::optional<std::uint64_t> first_site_in_backward(
+    const std::map<std::uint64_t, SeenSite>& sites) {
+  const auto first = std::ranges::min_element(sites, {}, [](const auto& each) {
+    return std::pair(!each.second.in_backward, each.second.order);
+  });
+  return first != sites.end() && first->second.in_backward ? std::optional(first->first)
+                                                           : std::nullopt;
+}
 
 Departure find_departure(const Plan& plan, const Edited& code, const Case& test_case,
                          const Failure& failure, const std::function<bool(const Case&)>& holds) {

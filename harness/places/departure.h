@@ -27,4 +27,8 @@ struct Departure {
 Departure find_departure(const Plan& plan, const Edited& code, const Case& test_case,
                          const Failure& failure, const std::function<bool(const Case&)>& holds);
 
+// Code that runs in backward is the user's own.
+std::optional<std::uint64_t> first_site_in_backward(const std::map<std::uint64_t, SeenSite>& sites);
+inline const std::string kFirstBackward = "Here begins the first backward that is written out.";
+
 }  // namespace rankcheck

@@ -32,6 +32,12 @@ std::string where_in_words(const Repair& fault, const Mending& mending) {
   return spoken_list(lines);
 }
 
+void add_first_backward(const Mending& mending, Located& located) {
+  if (const std::optional<std::uint64_t> site = first_site_in_backward(mending.sites)) {
+    add_place(located.places, mending.sites.at(*site).place, kFirstBackward);
+  }
+}
+
 void describe_mending(Mending mending, bool has_mesh, Located& located) {
   std::vector<std::string> done;
   std::vector<std::string> to_write;
@@ -50,7 +56,18 @@ void describe_mending(Mending mending, bool has_mesh, Located& located) {
     }
   }
   for (const std::uint64_t site : mending.also_at) {
-    add_place(located.places, mending.sites.at(site).place, "The same factor here does as well.");
+    const SeenSite& other = mending.sites.at(site);
+    add_place(located.places, other.place,
+              fmt::format("The same factor on this line's {} does as well.", other.shown_op));
+  }
+  for (const Repair& fault : mending.faults) {
+    // A helper may serve several calls, of which only some are wrong.
+    const SeenSite& site = mending.sites.at(fault.front().site);
+    if (fault.front().restores_gradient() &&
+        (site.in_autograd_class || fault.front().passes_later_stops)) {
+      add_first_backward(mending, located);
+    }
+    if (fault.size() == 1) add_place(located.places, site.called_from, "It is called from here.");
   }
   const std::string changes = fmt::format("{}", fmt::join(done, ", and "));
   if (mending.cases > 0) {
@@ -72,9 +89,8 @@ void describe_mending(Mending mending, bool has_mesh, Located& located) {
 }  // namespace
 
 bool is_worth_locating(const Failure& failure) {
-  const auto* buffers = failure.as<BuffersDiffer>();
-  return !is_about_the_run(failure) || failure.is<ChangedBeforeWait>() ||
-         (buffers != nullptr && buffers->in_strides_alone);
+  return !is_about_the_run(failure) ||
+         failure.is<Raised, ChangedBeforeWait, BuffersDiffer, CallsDiffer, NeverJoined>();
 }
 
 Located locate(const Plan& plan, const Case& failing, const Question& question,
@@ -91,7 +107,9 @@ Located locate(const Plan& plan, const Case& failing, const Question& question,
   const Departure departure = repairs.departure_of({}, *judged);
   Located located;
   if (std::optional<Mending> mending = repairs.mend(*judged, departure)) {
-    describe_mending(std::move(*mending), !failing.axes.empty(), located);
+    if (mending->cases > 0 || !is_about_the_run(failure)) {
+      describe_mending(std::move(*mending), !failing.axes.empty(), located);
+    }
   }
   const std::map<std::uint64_t, SeenSite>& sites = departure.trace.sites;
   for (const Suspect& suspect : departure.suspects) {
@@ -102,7 +120,9 @@ Located locate(const Plan& plan, const Case& failing, const Question& question,
     if (sites.contains(site))
       add_place(located.path, sites.at(site).place, sites.at(site).shown_op);
   }
-  if (located.places.empty()) located.places = places_of_run(failure);
+  for (const Place& place : places_of_run(failure)) {
+    add_place(located.places, {.file = place.file, .line = place.line}, place.what);
+  }
   return located;
 }
 

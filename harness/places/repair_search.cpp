@@ -91,7 +91,11 @@ bool RepairSearch::fit_factor(const Repair& before, Change& change, Trial& trial
                     change.factor = factor;
                     return results_with(all_of({before}, {change}), trial);
                   }).value_or(0);
-  return change.factor != 0;
+  if (change.factor == 0) return false;
+  if (constexpr double kNothing = 1e-9; std::abs(change.factor) > kNothing) return true;
+  const bool is_of_result = change.kind == Change::Kind::scale_result;
+  change.kind = Change::Kind::zero_result;
+  return is_of_result;
 }
 
 // A factor anywhere in a product mends it.
@@ -130,12 +134,8 @@ bool RepairSearch::mends_wrong_tensor(const Repair& all, const Repair& added,
                                       const Judged& failing) const {
   Trial& trial = *failing.trial;
   const auto* mismatch = failing.outcome.failure->as<Mismatch>();
-  const bool restores_gradient =
-      has_item(std::array{Change::Kind::true_backward, Change::Kind::own_backward,
-                          Change::Kind::keep_gradient},
-               added.front().kind);
   // One rank lacks that gradient as the others do.
-  if (restores_gradient && trial.plan.is_own_reference()) return true;
+  if (added.front().restores_gradient() && trial.plan.is_own_reference()) return true;
   if (!trial.has_compared()) return true;
   const std::optional<Quantities> got = results_with(all, trial);
   const auto is_right = [&](const Quantity& quantity) {
@@ -233,7 +233,10 @@ std::optional<Mending> RepairSearch::mend_behind(const Mending& earlier, const J
     const std::optional<Judged> judged = judge(all, test_case);
     if (!judged || judged->outcome.discarded_because || judged->outcome.inconclusive) continue;
     const std::optional<Failure>& left = judged->outcome.failure;
-    if ((left && (partial || !is_further(*left, failure))) || !is_no_accident(all, failing))
+    // Many a wrong change lets the run end, or hides a wrong gradient from one rank too.
+    const bool must_hold =
+        partial || is_about_the_run(failure) || candidate.front().kind == Change::Kind::no_op;
+    if ((left && (must_hold || !is_further(*left, failure))) || !is_no_accident(all, failing))
       continue;
 
     Mending mending{

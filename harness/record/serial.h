@@ -40,7 +40,7 @@ RANKCHECK_MESSAGE(SourcePlace, file, line, column, end_line, end_column)
 RANKCHECK_MESSAGE(CallOrigin, place, called_from, in_backward, by_training_loop)
 RANKCHECK_MESSAGE(CallWarning, problem, operation, origin)
 RANKCHECK_MESSAGE(Likeness, backend, why)
-RANKCHECK_MESSAGE(Change, kind, site, op, axis, operand, factor)
+RANKCHECK_MESSAGE(Change, kind, site, op, axis, operand, factor, passes_later_stops)
 RANKCHECK_MESSAGE(Place, file, line, what)
 RANKCHECK_MESSAGE(Remarks, notes, late_imports, depends_on_backend, met_breakpoint, wants_stand_in,
                   wants_own_process, owns_steps, cannot_run)

@@ -94,6 +94,8 @@ void Explainer::find_places(const Settings& settings, Seconds elapsed) {
   if (!settings.finds_places) return;
   // Not the check's own cases, on which the fault was found.
   place_search_ = {.seed = ~settings.seed};
+  // A repair must pass the whole check, of which a failure of the run asks nothing.
+  properties_of_check_ = question_for(plan_, settings, true).properties;
   if (settings.time) time_limit_ = from_now(*settings.time - elapsed);
 }
 
@@ -112,6 +114,8 @@ void Explainer::add_places(const Progress& progress) {
             .test_case = generic_case_.value_or(finding_.original),
             .question = question_,
             .search = *place_search_};
+    if (is_about_the_run(failure_)) job.question.properties = properties_of_check_;
+    job.question.run_only = false;
     // A change may make the code spin, which must not cost a whole time-out.
     Reply reply = run(job, std::max(Seconds(PlaceSearch().seconds), 4 * pool_.slowest_job()));
     Located& located = reply.located;

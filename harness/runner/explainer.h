@@ -65,6 +65,7 @@ class Explainer {
   Failure failure_;
   std::optional<Case> generic_case_;
   std::optional<PlaceSearch> place_search_;
+  std::set<std::string> properties_of_check_;
   std::optional<Heartbeat::Clock::time_point> time_limit_;
   std::optional<Heartbeat::Clock::time_point> deadline_;
   bool has_left_ranges_ = false;

@@ -13,6 +13,7 @@ struct Origin {
   py::object code;  // Held, so that its address stays its own.
   std::string users_file;
   bool is_machinery = false;
+  bool is_harness = false;
   bool is_module = false;
   std::uint32_t checksum = 0;
 };
@@ -33,6 +34,7 @@ const Origin& origin_of(const py::object& frame) {
   return known[code.ptr()] = {.code = code,
                               .users_file = origin.attr("users_file").cast<std::string>(),
                               .is_machinery = origin.attr("is_machinery").cast<bool>(),
+                              .is_harness = origin.attr("is_harness").cast<bool>(),
                               .is_module = origin.attr("is_module").cast<bool>(),
                               .checksum = origin.attr("checksum").cast<std::uint32_t>()};
 }
@@ -52,7 +54,8 @@ CallOrigin current_origin() {
   CallOrigin call;
   for (py::object frame = innermost_frame(); frame; frame = caller_of(frame)) {
     const Origin& origin = origin_of(frame);
-    if (origin.is_module) break;
+    // Beyond the harness's own frames lies whatever has started the check.
+    if (origin.is_module || (origin.is_harness && !call.place.file.empty())) break;
     if (origin.users_file.empty()) continue;
     (call.place.file.empty() ? call.place : call.called_from) = {
         .file = origin.users_file, .line = PyFrame_GetLineNumber(raw(frame))};

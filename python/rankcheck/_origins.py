@@ -20,6 +20,7 @@ _ACTING_FOR_THE_USER = (f"{PACKAGE_FOLDER}_stand_in", f"{PACKAGE_FOLDER}_torch_s
 class Origin(NamedTuple):
     users_file: bytes  # Empty if the code is not the user's.
     is_machinery: bool  # What it calls is not the subject's doing.
+    is_harness: bool
     is_module: bool
     checksum: int
 
@@ -54,6 +55,7 @@ def origin_of(code: CodeType) -> Origin:
     return Origin(
         users_file=_encoded(path) if _is_users(path) else b"",
         is_machinery=is_own or path == _DDP_FILE or code.co_name == "_engine_run_backward",
+        is_harness=is_own,
         is_module=code.co_name == "<module>",
         checksum=zlib.crc32(os.fsencode(f"{path}:{code.co_firstlineno}:{code.co_name}")),
     )

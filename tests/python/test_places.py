@@ -70,6 +70,74 @@ def beyond_repair(x):
 def raises(x):
     return x[1].sum()  # raises
 """
+MORE = """
+from rankcheck import module
+
+def spread_of(rows, everyones):
+    return (rows @ everyones.T).logsumexp(1).mean()
+
+@subject(inputs=X)
+def wrong_offset(x):
+    n, rank = len(x), dist.get_rank()
+    own = gather(x)[rank : rank + n]  # wrong_offset
+    return own.sin().mean()
+
+@subject(inputs=X, min_rows=2)
+def own_mask(x):
+    itself = torch.eye(len(x), len(x) * dist.get_world_size(), dtype=torch.bool)  # own_mask
+    return (x @ gather(x).T).masked_fill(itself, 0).tanh().mean()
+
+@subject(inputs=X, uneven=True)
+def mean_of_means(x):
+    return x.sin().mean()  # mean_of_means
+
+@subject(inputs=X, uneven=True, empty=True, dtypes=["float64"])
+def no_rows(x):
+    share = len(x) * dist.get_world_size() / dist.nn.all_reduce(torch.tensor(len(x))).item()
+    own = x.sin().mean()  # no_rows
+    return own * share
+
+@subject(inputs=X)
+def logs_on_rank_0(x):
+    if dist.get_rank() == 0:
+        dist.all_reduce(torch.ones(5))  # logs_on_rank_0
+    return spread_of(x, gather(x))
+
+@subject(inputs=X)
+def out_of_range(x):
+    columns = torch.arange(len(x)) + (dist.get_rank() * len(x)) ** 2  # out_of_range
+    return nn.functional.cross_entropy(x @ gather(x).T, columns)
+
+@subject(inputs={"x": rows("d", grad=False)})
+def sum_for_maximum(x):
+    peak = x.abs().max()
+    dist.all_reduce(peak)  # sum_for_maximum
+    return peak
+
+class Squash(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        y = x.tanh()  # wrong_derivative
+        ctx.save_for_backward(y)
+        return y
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient * (1 - ctx.saved_tensors[0])  # wrong_derivative
+
+@subject(inputs=X)
+def wrong_derivative(x):
+    return Squash.apply(x).mean()
+
+def with_a_spare_layer():
+    layer = nn.Linear(2, 2)
+    layer.spare = nn.Linear(2, 2)
+    return layer
+
+@subject(inputs={"model": module(with_a_spare_layer), "x": rows(2)}, steps=1)
+def unused(model, x):
+    return model(x).sin().mean()
+"""
 FLAGS = ("--places", "--dtypes=float64", "--world-sizes=1-3", "--cases", 12)
 
 
@@ -82,7 +150,7 @@ def test_the_first_places_are_the_guilty_lines_and_repairs_say_what_to_do(progra
     path = program.write(SOURCE)
     outcome = program("check", path, *FLAGS)
     repairs = {
-        "second_of_two_gathers": "With a backward on it",
+        "second_of_two_gathers": "With a backward on the all_gather",
         "backward_keeps_its_slice": "With a backward that sums the gradient over ranks",
         "no_offset": "With the rank's offset added",
         "local_mean": "With that result averaged over the ranks",
@@ -102,6 +170,30 @@ def test_the_first_places_are_the_guilty_lines_and_repairs_say_what_to_do(progra
     departure = outcome.finding("beyond_repair")
     assert "From this cumsum on" in departure["places"][0]["what"]
     assert len(departure["path"]) == 2
+
+
+def test_offsets_weights_calls_and_derivatives_are_repaired(program):
+    path = program.write(MORE)
+    outcome = program("check", path, *FLAGS, "--cases", 30)
+    repairs = {
+        "wrong_offset": "the rank's true offset",
+        "own_mask": "the rank's offset added",
+        "mean_of_means": "that result weighted by the rank's rows",
+        "no_rows": "0 in its place",
+        "out_of_range": "the rank's true offset",
+        "logs_on_rank_0": "no reduction there",
+        "sum_for_maximum": "a maximum in place of the sum",
+        "wrong_derivative": "autograd's own backward",
+    }
+    for name, repair in repairs.items():
+        finding, guilty = outcome[name]["findings"][0], marked_lines(path, name)
+        assert [each["line"] for each in finding["places"]][: len(guilty)] == guilty, name
+        assert finding["repair"].startswith(f"With {repair}"), name
+        assert {each["file"] for each in finding["places"]} == {str(path)}, name
+    assert (
+        "leaves model.spare.bias and model.spare.weight unused"
+        in outcome.finding("unused")["message"]
+    )
 
 
 def test_every_report_has_the_place_and_its_source_stays_text(program, monkeypatch):

@@ -15,8 +15,8 @@ namespace {
 
 class OpMutator final : public RankInstrument {
  public:
-  OpMutator(const Mutant& mutant, const OpOperator& applied, bool& took_effect)
-      : mutant_(mutant), operator_(applied), took_effect_(took_effect) {}
+  OpMutator(const Mutant& mutant, OpOperator applied, bool& took_effect)
+      : mutant_(mutant), operator_(std::move(applied)), took_effect_(took_effect) {}
 
   void on_op(TappedOp& op) override {
     if (op.name() != mutant_.op || sites_.find(op).value_or(Site()).key != mutant_.site) {
@@ -40,7 +40,7 @@ class OpMutator final : public RankInstrument {
 
  private:
   const Mutant& mutant_;
-  const OpOperator& operator_;
+  OpOperator operator_;
   bool& took_effect_;
   SiteFinder sites_{false};
 };
@@ -166,7 +166,7 @@ std::shared_ptr<Instrument> copy_injection(const Packed& settings) {
 
 }  // namespace
 
-Injection::Injection(const Mutant& mutant) {
+Injection::Injection(const Mutant& mutant) : mutant_(mutant) {
   const auto look_among = [&]<typename Mutator>(const auto& operators) {
     for (const auto& each : operators) {
       if (each.name != mutant.operator_name) continue;
@@ -179,6 +179,23 @@ Injection::Injection(const Mutant& mutant) {
   look_among.operator()<IdentityMutator>(kIdentityOperators);
   static constexpr std::array kSumOperators{SumOperator()};
   look_among.operator()<SumMutator>(kSumOperators);
+}
+
+std::unique_ptr<RankInstrument> Injection::attach_around(std::unique_ptr<RankInstrument> others) {
+  RankInstrument* innermost = others.get();
+  while (innermost->inner) innermost = innermost->inner.get();
+  const auto whole = std::ranges::find(op_operators(), mutant_.operator_name, &OpOperator::name);
+  if (whole == op_operators().end()) {
+    innermost->inner = instrument_->attach();
+    return others;
+  }
+  innermost->inner = std::make_unique<OpMutator>(
+      mutant_, OpOperator{.change_result = whole->change_result}, *took_effect_);
+  if (!whole->change_arguments) return others;
+  auto outer = std::make_unique<OpMutator>(
+      mutant_, OpOperator{.change_arguments = whole->change_arguments}, *took_effect_);
+  outer->inner = std::move(others);
+  return outer;
 }
 
 bool Injection::took_effect() {

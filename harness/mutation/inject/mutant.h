@@ -13,6 +13,8 @@
 // The face of harness/mutation/inject, which needs tensors.
 namespace rankcheck {
 
+class RankInstrument;
+
 // One operator at one site. Like an edit to the source, it acts whenever the site is reached.
 struct Mutant {
   std::string id;
@@ -35,8 +37,11 @@ class Injection {
   [[nodiscard]] RunOptions options() const { return {.instrument = instrument_.get()}; }
   // Whether it has taken effect since this was last asked.
   bool took_effect();
+  // For one rank of a run in which `others` are to see the code as if its source had been edited.
+  std::unique_ptr<RankInstrument> attach_around(std::unique_ptr<RankInstrument> others);
 
  private:
+  Mutant mutant_;
   std::shared_ptr<bool> took_effect_ = std::make_shared<bool>(false);
   std::shared_ptr<Instrument> instrument_;
 };

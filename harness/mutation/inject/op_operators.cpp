@@ -111,7 +111,7 @@ c10::IValue* offset_of(const OpArguments& arguments) {
 }
 
 bool zero_offset(const OpArguments& arguments) {
-  const std::int64_t offset = whole_number(offset_of(arguments)).value_or(0);
+  const std::int64_t offset = offset_in(arguments).value_or(0);
   return offset != 0 && move_offset_by(arguments, -offset);
 }
 
@@ -183,6 +183,10 @@ OpArguments arguments_of(const TappedOp& op, std::span<c10::IValue> values) {
   std::string_view name = op.name();
   if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
   return {.schema = op.handle().schema(), .name = name, .values = values};
+}
+
+std::optional<std::int64_t> offset_in(const OpArguments& arguments) {
+  return whole_number(offset_of(arguments));
 }
 
 bool move_offset_by(const OpArguments& arguments, std::int64_t amount) {

@@ -38,6 +38,9 @@ struct OpOperator {
 
 const std::vector<OpOperator>& op_operators();
 
+// Where in a batch the op starts, or how far it moves indices, if it has such an argument.
+std::optional<std::int64_t> offset_in(const OpArguments& arguments);
+
 // Moves where in a batch the op starts, or how far it moves indices. A window keeps its length.
 // False for an op that has no such argument.
 bool move_offset_by(const OpArguments& arguments, std::int64_t amount);

@@ -3,15 +3,15 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "harness/base/text.h"
 #include "harness/calls/backend.h"
 #include "harness/calls/group.h"
 #include "harness/calls/rank_context.h"
-#include "harness/case/shape.h"
+#include "harness/case/mesh.h"
 #include "harness/mutation/inject/call_operators.h"
 #include "harness/places/probes/exchanges.h"
+#include "harness/places/probes/op_changes.h"
 #include "harness/places/probes/routes.h"
 #include "harness/sites/site.h"
 #include "harness/tensors/tensors.h"
@@ -20,107 +20,6 @@ namespace rankcheck {
 namespace {
 
 using enum Change::Kind;
-
-// These changes are mutation operators too, each of which undoes itself or its opposite.
-const OpOperator* operator_for(Change::Kind kind, int operand) {
-  static const std::map<std::pair<Change::Kind, int>, std::string> names{
-      {{sum_for_mean, 0}, "sum_for_mean"},
-      {{mean_for_sum, 0}, "mean_for_sum"},
-      {{invert_mask, 0}, "invert_mask"},
-      {{transpose, 0}, "transpose_first"},
-      {{transpose, 1}, "transpose_second"}};
-  const auto name = names.find({kind, operand});
-  if (name == names.end()) return nullptr;
-  return &*std::ranges::find(op_operators(), name->second, &OpOperator::name);
-}
-
-int size_of_axis(const std::string& axis) {
-  return size_along(RankContext::current().mesh, {axis});
-}
-
-double factor_of(const Change& change) {
-  return change.axis.empty() ? change.factor : std::pow(size_of_axis(change.axis), change.factor);
-}
-
-// Along `dp` the rows of the ranks before this one. Otherwise pieces are as long as this one's.
-std::int64_t offset_of_rank(const std::string& axis, std::optional<std::int64_t> length) {
-  const RankContext& context = RankContext::current();
-  const int position = position_along(context.mesh, {axis}, context.rank);
-  const std::vector<int>& rows = context.test_case->steps[context.step].rows;
-  if (axis == kDataAxis && position < std::ssize(rows) &&
-      length.value_or(rows[position]) == rows[position]) {
-    return first_row(rows, position);
-  }
-  return position * length.value_or(0);
-}
-
-bool is_narrowed(const OpArguments& arguments, const at::Tensor& result) {
-  if (!has_item(std::array<std::string_view, 3>{"to", "_to_copy", "type_as"}, arguments.name)) {
-    return false;
-  }
-  const at::Tensor& source = arguments.values.front().toTensor();
-  return source.is_floating_point() && result.is_floating_point() &&
-         result.itemsize() < source.itemsize();
-}
-
-// Along an axis that the trainer averages over, every rank's loss counts, so gradients are summed
-// too. Along another there is one loss, and each rank has all of its gradient.
-at::Tensor summed_along(const std::string& axis, const at::Tensor& part) {
-  at::Tensor sum = reduced_along(axis, part, c10d::ReduceOp::SUM);
-  if (!at::GradMode::is_enabled() || !carries_gradient(part)) return sum;
-  at::Tensor whole = with_values(part, sum);
-  if (!has_item(*RankContext::current().signature->averaged, axis)) return whole;
-  return with_changed_gradient(whole, [axis](const at::Tensor& gradient) {
-    return reduced_along(axis, gradient, c10d::ReduceOp::SUM);
-  });
-}
-
-void change_arguments(const Change& change, const OpArguments& arguments) {
-  if (const OpOperator* same = operator_for(change.kind, change.operand)) {
-    if (same->change_arguments) same->change_arguments(arguments);
-  } else if (change.kind == lower_offset) {
-    move_offset_by(arguments, -1);
-  } else if (change.kind == add_rank_offset && arguments.name != "arange") {
-    move_offset_by(arguments, offset_of_rank(change.axis, std::nullopt));
-  } else if (change.kind == sum_gradient && arguments.values[change.operand].isTensor()) {
-    c10::IValue& operand = arguments.values[change.operand];
-    operand =
-        with_changed_gradient(operand.toTensor(), [axis = change.axis](const at::Tensor& part) {
-          return reduced_along(axis, part, c10d::ReduceOp::SUM);
-        });
-  }
-}
-
-// Undefined if it leaves the result alone.
-at::Tensor changed_result(const Change& change, const OpArguments& arguments,
-                          const at::Tensor& result) {
-  if (const OpOperator* same = operator_for(change.kind, change.operand)) {
-    return same->change_result ? same->change_result(arguments, result) : at::Tensor();
-  }
-  const bool counts = arguments.name == "arange";
-  switch (change.kind) {
-    case scale_result:
-      return result * factor_of(change);
-    case scale_gradient:
-      return with_changed_gradient(
-          result, [factor = factor_of(change)](const at::Tensor& each) { return each * factor; });
-    case sum_result:
-      return summed_along(change.axis, result);
-    case average_result:
-      // A count's mean is no whole number.
-      return summed_along(change.axis,
-                          result.is_floating_point() ? result : result.to(at::kDouble)) /
-             size_of_axis(change.axis);
-    case largest_result:
-      return reduced_along(change.axis, result, c10d::ReduceOp::MAX);
-    case add_rank_offset:
-      return counts ? result + offset_of_rank(change.axis, result.numel()) : at::Tensor();
-    case lower_offset:
-      return counts && arguments.find("start") == nullptr ? result - 1 : at::Tensor();
-    default:
-      return {};
-  }
-}
 
 ChangedCall with_contiguous_buffers(Call call) {
   const std::vector<at::Tensor> outputs = call.outputs;
@@ -145,6 +44,7 @@ ChangedCall changed_call(const Change& change, Call call) {
   if (change.kind == contiguous_buffers) return with_contiguous_buffers(std::move(call));
   if (change.kind == sum_for_average) call.reduce_op = c10d::ReduceOp::SUM;
   if (change.kind == average_for_sum) call.reduce_op = c10d::ReduceOp::AVG;
+  if (change.kind == largest_for_sum) call.reduce_op = c10d::ReduceOp::MAX;
   if (change.kind == other_axis) {
     call.group = std::make_shared<const GroupSpec>(
         spec_of(group_of(ranks_along(context.mesh, {change.axis}, context.rank))));
@@ -156,10 +56,8 @@ ChangedCall changed_call(const Change& change, Call call) {
 class Editor final : public RankInstrument {
  public:
   explicit Editor(const Repair& repair) : repair_(repair) {
-    if (std::ranges::any_of(repair, [](const Change& change) {
-          return has_item(std::array{true_backward, own_backward, keep_gradient}, change.kind);
-        })) {
-      routes_.emplace();
+    if (std::ranges::any_of(repair, &Change::restores_gradient)) {
+      routes_.emplace(std::ranges::any_of(repair, &Change::passes_later_stops));
     }
   }
 
@@ -246,25 +144,15 @@ class Editor final : public RankInstrument {
   }
 
   void on_other_op(TappedOp& op, const Repair& here) {
-    for (const Change& change : here) change_arguments(change, arguments_of(op, op.arguments()));
     std::vector<c10::IValue> values;
     if (!here.empty()) values.assign(op.arguments().begin(), op.arguments().end());
+    for (const Change& change : here) change_arguments(change, arguments_of(op, op.arguments()));
     if (routes_ && !in_backward()) {
       routes_->follow(op, has_kind(here, keep_gradient));
     } else {
       op.run();
     }
-    const OpArguments arguments = arguments_of(op, values);
-    for (const Change& change : here) {
-      if (change.kind == keep_dtype && is_narrowed(arguments, op.results().front().toTensor())) {
-        op.results().front() = values.front().toTensor().clone();
-      }
-      c10::IValue* result = changeable_result(op, arguments);
-      if (result == nullptr) continue;
-      const at::Tensor changed = changed_result(change, arguments, result->toTensor());
-      if (!changed.defined()) continue;
-      *result = arguments.schema.is_mutable() ? result->toTensor().copy_(changed) : changed;
-    }
+    for (const Change& change : here) change_result(change, op, arguments_of(op, values));
   }
 
   const Repair& repair_;
@@ -274,14 +162,6 @@ class Editor final : public RankInstrument {
   std::optional<Repair> of_collective_;  // That is being made.
   std::vector<Call> posted_;             // By that.
 };
-
-bool would_change(const OpOperator& each, TappedOp& op, const OpArguments& arguments) {
-  std::vector<c10::IValue> copies(arguments.values.begin(), arguments.values.end());
-  const c10::IValue* result = changeable_result(op, arguments);
-  return (each.change_arguments && each.change_arguments(arguments_of(op, copies))) ||
-         (each.change_result && result != nullptr &&
-          each.change_result(arguments, result->toTensor()).defined());
-}
 
 }  // namespace
 
@@ -297,36 +177,13 @@ std::set<Change::Kind> kinds_that_fit(const Call& call) {
     kinds.insert(contiguous_buffers);
   }
   if (is_reduction(call.operation) && has_known_backward(call)) {
-    kinds.insert({sum_for_average, average_for_sum});
+    kinds.insert({sum_for_average, average_for_sum, largest_for_sum});
   }
   if (fits_any_group(call)) kinds.insert({no_call, other_axis});
   if (has_known_backward(call) && !in_backward()) {
     kinds.insert(true_backward);
     if (call.inputs.size() == 1) kinds.insert(own_backward);
   }
-  return kinds;
-}
-
-std::set<Change::Kind> kinds_that_fit(TappedOp& op, const OpArguments& arguments) {
-  std::set<Change::Kind> kinds;
-  if (op.results().empty() || !op.results().front().isTensor()) return kinds;
-  const at::Tensor result = op.results().front().toTensor();
-  if (!result.defined() || !has_plain_storage(result)) return kinds;
-  for (const auto& [kind, operand] :
-       {std::pair(sum_for_mean, 0), std::pair(mean_for_sum, 0), std::pair(invert_mask, 0),
-        std::pair(transpose, 0), std::pair(transpose, 1)}) {
-    if (would_change(*operator_for(kind, operand), op, arguments)) kinds.insert(kind);
-  }
-  std::vector<c10::IValue> copies(arguments.values.begin(), arguments.values.end());
-  if (arguments.name == "arange" || move_offset_by(arguments_of(op, copies), 1)) {
-    kinds.insert({add_rank_offset, lower_offset});
-  }
-  if (is_narrowed(arguments, result)) kinds.insert(keep_dtype);
-  if (changeable_result(op, arguments) == nullptr || result.scalar_type() == at::kBool)
-    return kinds;
-  kinds.insert({sum_result, average_result, largest_result});
-  if (result.is_floating_point()) kinds.insert(scale_result);
-  if (carries_gradient(result)) kinds.insert(scale_gradient);
   return kinds;
 }
 

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "harness/calls/instrument.h"
-#include "harness/mutation/inject/op_operators.h"
 #include "harness/record/change.h"
 
 namespace rankcheck {
@@ -12,9 +11,7 @@ namespace rankcheck {
 // Makes the changes on one rank. It refers to them.
 std::unique_ptr<RankInstrument> make_editor(const Repair& repair);
 
-// The kinds of change that would do something to a call, and to another op that has run. That
-// op's arguments are as they were before.
+// The kinds of change that would do something to it.
 std::set<Change::Kind> kinds_that_fit(const Call& call);
-std::set<Change::Kind> kinds_that_fit(TappedOp& op, const OpArguments& arguments);
 
 }  // namespace rankcheck

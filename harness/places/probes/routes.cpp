@@ -173,10 +173,13 @@ void Routes::follow(TappedOp& op, bool joins) {
                                                        !(records && carries_gradient(tensor)));
   }
   if (op.name() == "detach" && is_joined && records && !joins) {
-    // A stop behind the join is still the code's own.
     op.run();
+    if (passes_later_stops_) return;
+    // A stop behind the join is still the code's own.
     op.results().front() = op.results().front().toTensor().clone();
     write(op.results().front().toTensor(), live(arguments.front()));
+  } else if (is_joined && passes_later_stops_ && records && !creates && !op.draws()) {
+    run_with_twin(op, true);
   } else if (is_joined && records && !is_mutable && kind != OpTraits::Kind::untouched && !creates) {
     for (c10::IValue& argument : op.arguments()) {
       replace_tensors(argument, [&](const at::Tensor& tensor) { return joined(tensor); });
@@ -194,7 +197,7 @@ void Routes::follow(TappedOp& op, bool joins) {
     if (Memory* memory = write(copy, route)) {
       memory->is_joined = true;
       memory->crosses_no_grad = !records;
-      op.results().front() = records ? route : copy;
+      op.results().front() = records && !passes_later_stops_ ? route : copy;
     }
   }
   for_each_tensor(op.results(), [&](const at::Tensor& result) { know(result); });

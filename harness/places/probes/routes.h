@@ -14,6 +14,9 @@ namespace rankcheck {
 // change nothing until one is joined. Ops that read a joined storage then read through its route.
 class Routes {
  public:
+  // With `passes_later_stops`, no detach behind a join stops the gradient again.
+  explicit Routes(bool passes_later_stops) : passes_later_stops_(passes_later_stops) {}
+
   // For tensors that no op of the step makes.
   void know(const at::Tensor& tensor) { memory_of(tensor); }
   void clear() { memories_.clear(); }
@@ -44,6 +47,7 @@ class Routes {
   Memory* write(const at::Tensor& target, const at::Tensor& route);
   void run_with_twin(TappedOp& op, bool is_joined);
 
+  bool passes_later_stops_;
   std::unordered_map<const c10::StorageImpl*, Memory> memories_;
 };
 

@@ -6,17 +6,17 @@
 
 namespace rankcheck {
 
-RANKCHECK_MESSAGE(SeenSite, place, op, shown_op, order, members, is_collective, in_backward,
-                  in_autograd_class, reads_stopped, fitting)
+RANKCHECK_MESSAGE(SeenSite, place, called_from, op, shown_op, order, members, is_collective,
+                  in_backward, in_autograd_class, reads_stopped, fitting)
 RANKCHECK_MESSAGE(Event::Operand, position, digest)
 RANKCHECK_MESSAGE(Event, site, step, sources, operands_with_gradient, value, gradient,
                   depends_on_leaves)
-RANKCHECK_MESSAGE(RankEvents, events, makers)
+RANKCHECK_MESSAGE(RankEvents, events, makers, leaves)
 RANKCHECK_MESSAGE(RunTrace, ranks, sites)
 
 namespace {
 
-// From the outside in: the tracer, the editor and the mutant.
+// From the outside in: the tracer and the editor.
 class Probing final : public Instrument {
  public:
   Probing(Edited code, bool traces)
@@ -25,12 +25,14 @@ class Probing final : public Instrument {
   }
 
   std::unique_ptr<RankInstrument> attach() override {
-    std::unique_ptr<RankInstrument> editor = make_editor(code_.repair);
-    if (injection_) editor->inner = injection_->options().instrument->attach();
-    if (!trace_) return editor;
-    std::unique_ptr<RankInstrument> tracer = make_tracer(trace_);
-    tracer->inner = std::move(editor);
-    return tracer;
+    std::unique_ptr<RankInstrument> probes = make_editor(code_.repair);
+    if (trace_) {
+      std::unique_ptr<RankInstrument> tracer = make_tracer(trace_);
+      tracer->inner = std::move(probes);
+      probes = std::move(tracer);
+    }
+    if (!injection_) return probes;
+    return injection_->attach_around(std::move(probes));
   }
 
   [[nodiscard]] Maker maker() const override {

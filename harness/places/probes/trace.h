@@ -22,10 +22,11 @@ struct Edited {
 
 struct SeenSite {
   SourcePlace place;
-  std::string op;        // As the dispatcher names it.
-  std::string shown_op;  // A collective has the name that findings give it.
-  int order = 0;         // In which the sites were first reached.
-  int members = 0;       // Of a collective's group.
+  SourcePlace called_from;  // Of a collective: the subject's own line, if that is another.
+  std::string op;           // As the dispatcher names it.
+  std::string shown_op;     // A collective has the name that findings give it.
+  int order = 0;            // In which the sites were first reached.
+  int members = 0;          // Of a collective's group.
   bool is_collective = false;
   bool in_backward = false;
   bool in_autograd_class = false;  // In its forward.
@@ -53,6 +54,7 @@ struct RankEvents {
   std::vector<Event> events;
   // By step and name: the event that made a returned term, or last wrote to a leaf.
   std::map<std::pair<int, std::string>, int> makers;
+  std::vector<Event> leaves;  // Only their steps and values.
 };
 
 struct RunTrace {

@@ -9,6 +9,7 @@
 #include "harness/calls/rank_context.h"
 #include "harness/places/probes/editor.h"
 #include "harness/places/probes/exchanges.h"
+#include "harness/places/probes/op_changes.h"
 #include "harness/sites/site.h"
 #include "harness/taps/op_traits.h"
 #include "harness/tensors/tensors.h"
@@ -36,6 +37,7 @@ class Tracer final : public RankInstrument {
     RankInstrument::on_leaf(name, tensor);
     if (Written* written = written_to(tensor)) {
       *written = {.any = tensor, .leaf = name, .has_gradient = tensor.requires_grad()};
+      own_.leaves.push_back({.step = step(), .value = kept({tensor})});
     }
   }
 
@@ -160,7 +162,7 @@ class Tracer final : public RankInstrument {
   }
 
   static bool loses_gradient(TappedOp& op, std::span<const c10::IValue> arguments) {
-    if (in_forward_of_autograd_class() || op.results().empty() || !op.results()[0].isTensor() ||
+    if (op.results().empty() || !op.results()[0].isTensor() ||
         traits_of(op.handle()).kind == OpTraits::Kind::creates) {
       return false;
     }
@@ -243,6 +245,7 @@ class Tracer final : public RankInstrument {
     }
     seen.fitting.merge(kinds);
     seen.shown_op = name_of(call.operation);
+    seen.called_from = call.origin.called_from;
     seen.members = current_size_of(*call.group);
     seen.reads_stopped |= has_gradient_behind && !(shows_gradient && at::GradMode::is_enabled());
   }
