@@ -228,7 +228,9 @@ def watching() -> contextlib.AbstractContextManager[None]:
 def _run_backward(original: Function, *args: Any, **kwargs: Any) -> Any:
     """`backward` is an op too, and a mode is off inside an op. Custom backwards need it on."""
     run = current()
-    with watching() if run is not None and run.active else contextlib.nullcontext():
+    if run is None or not run.active:
+        return original(*args, **kwargs)
+    with watching():
         return original(*args, **kwargs)
 
 

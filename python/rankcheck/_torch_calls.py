@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch.distributed as dist
@@ -12,6 +13,7 @@ from rankcheck._redirect import redirect
 
 _c10d: Any = dist.distributed_c10d
 _lone_rank: _native.LoneRank | None = None
+_backend_named: Callable[[str], str] = functools.cache(dist.Backend)
 
 
 @functools.cache
@@ -61,9 +63,11 @@ def _destroy_process_group(group: dist.ProcessGroup | None = None) -> None:
 
 
 def _get_backend(group: dist.ProcessGroup | None = None) -> str:
-    if _c10d._rank_not_in_group(group):
+    if group is None:
+        group = _c10d._get_default_group()
+    elif not isinstance(group, dist.ProcessGroup):
         raise ValueError("this rank is not a member of the group")
-    return dist.Backend(_native.backend_of(group or _c10d._get_default_group()))
+    return _backend_named(_native.backend_of(group))
 
 
 def _get_backend_config(group: dist.ProcessGroup | None = None) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from typing import Any
 
@@ -10,6 +9,7 @@ import torch
 
 _MODULE = "torch.distributed.tensor"
 _made = False
+_is_watched = False
 
 
 def is_dtensor(value: object) -> bool:
@@ -17,15 +17,13 @@ def is_dtensor(value: object) -> bool:
 
 
 def watch() -> None:
-    if _MODULE in sys.modules:
+    if not _is_watched and _MODULE in sys.modules:
         _install()
 
 
 def have_been_made() -> bool:
     """In this process. One that has imported their module late is taken to have."""
-    return _made or (
-        _MODULE in sys.modules and _install.cache_info().currsize == 0 and _has_specs()
-    )
+    return _made or (not _is_watched and _MODULE in sys.modules and _has_specs())
 
 
 def _has_specs() -> bool:
@@ -34,8 +32,9 @@ def _has_specs() -> bool:
     return bool(propagator.propagate_op_sharding.cache_info().currsize)
 
 
-@functools.cache
 def _install() -> None:
+    global _is_watched
+    _is_watched = True
     spec: Any = sys.modules[f"{_MODULE}._dtensor_spec"].DTensorSpec
     finish = spec.__post_init__
 
