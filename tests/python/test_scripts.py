@@ -1,6 +1,7 @@
 """A finding's script fails without rankcheck, and passes once the subject is mended."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -46,3 +47,19 @@ def test_scripts_fail_for_as_long_as_the_fault_is_there(program):
     (program.folder / "mended").touch()
     for name in ("clip", "Running", "local_sum"):
         assert run(name).returncode == 0
+
+
+def test_a_findings_commands_run_as_printed_in_a_checkout(program):
+    source = """
+        @subject(inputs=X)
+        def own_sum(x):
+            return x.tanh().sum()
+    """
+    status, text = program.start_afresh(
+        [program.path, "check", program.write(source), "--seed", "1", "--no-places"]
+    )
+    commands = re.findall(r"^  (?:Replay|With PyTorch alone): (.*)", text, re.M)
+    assert (status, len(commands)) == (1, 2)
+    for command in commands:
+        status, text = program.start_afresh(["env", "-u", "PYTHONPATH", "bash", "-c", command])
+        assert (status, "loss" in text) == (1, True), text
