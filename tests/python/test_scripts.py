@@ -62,4 +62,4 @@ def test_a_findings_commands_run_as_printed_in_a_checkout(program):
     assert (status, len(commands)) == (1, 2)
     for command in commands:
         status, text = program.start_afresh(["env", "-u", "PYTHONPATH", "bash", "-c", command])
-        assert (status, "loss" in text) == (1, True), text
+        assert (status, "expected 1.52" in text.lower()) == (1, True), text
