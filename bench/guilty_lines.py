@@ -13,9 +13,11 @@ TARGETS = [
 ]
 
 
-def row(name: str, ranks: list[int]) -> str:
+def row(name: str, ranks: list[int], digits: int = 0) -> str:
     shares = (sum(1 <= each <= most for each in ranks) / len(ranks) for most in (1, 3))
-    return f"| {name} | {len(ranks)} | " + " | ".join(f"{each:.0%}" for each in shares) + " |"
+    return (
+        f"| {name} | {len(ranks)} | " + " | ".join(f"{each:.{digits}%}" for each in shares) + " |"
+    )
 
 
 def main() -> None:
@@ -32,7 +34,7 @@ def main() -> None:
     print("| Operator | Killed | First place | Among the first three |\n|---|--:|--:|--:|")
     for name in sorted(ranks):
         print(row(f"`{name}`", ranks[name]))
-    print(row("All", [rank for each in ranks.values() for rank in each]))
+    print(row("All", [rank for each in ranks.values() for rank in each], digits=1))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,11 @@
 
 #include "harness/base/heartbeat.h"
 #include "harness/mutation/fixed_test.h"
+#include "harness/oracle/investigation.h"
+#include "harness/oracle/judging.h"
+#include "harness/places/probes/trace.h"
 #include "harness/search/generator.h"
+#include "rankcheck/errors.h"
 
 namespace rankcheck {
 namespace {
@@ -24,13 +28,31 @@ std::vector<int> killers_among(MutantTester& tester, const FindKillers& wanted) 
   return killers;
 }
 
+// As a finding's is made generic, before its line is looked for.
+Case generic_killer(const Plan& plan, const Mutant& mutant, const Case& killer,
+                    const Question& question) {
+  try {
+    const TrialPtr trial =
+        make_trial(with_changes(plan, {.mutant = mutant}), killer, Effort::normal, {});
+    Judged judged = judge_case(*trial, question);
+    const std::optional<Failure>& failure = judged.outcome.failure;
+    if (!failure || is_about_the_run(*failure)) return killer;
+    const Investigation investigation(judged.trial->plan, question, {judged.trial, *failure});
+    return investigation.anchor().test_case();
+  } catch (const UsageError&) {
+    return killer;
+  }
+}
+
 int rank_of_own_line(const Plan& plan, const Settings& settings, const Mutant& mutant, int killer) {
   // No repair is printed, so these need only tell a true one from a lucky one.
   constexpr int kFreshCases = 16;
   leave_note(0);
+  const Question question = question_for(plan, settings, true);
+  const Case failing =
+      generic_killer(plan, mutant, generate_case(plan.space, settings.seed, killer), question);
   const std::vector<Place> places =
-      locate(plan, generate_case(plan.space, settings.seed, killer),
-             question_for(plan, settings, true), {.seed = ~settings.seed, .cases = kFreshCases}, mutant)
+      locate(plan, failing, question, {.seed = ~settings.seed, .cases = kFreshCases}, mutant)
           .places;
   const auto own = std::ranges::find_if(places, [&](const Place& place) {
     return place.file == mutant.place.file && place.line == mutant.place.line;

@@ -37,6 +37,8 @@ struct Plan {
   // Stands for an edit of the subject's source. It is in every run of that code that has no other
   // instrument. Real ranks run without it.
   std::shared_ptr<Instrument> edits;
+  // A mutant is held to the code as it was.
+  bool edits_spare_reference = false;
 
   [[nodiscard]] const Signature& signature() const { return space.signature; }
   // Null for a subject in C++.

@@ -154,7 +154,9 @@ Run run_subject(const Plan& plan, const Case& test_case, const Batch& batch,
 
 Run run_reference(const Plan& plan, const Case& test_case, const Batch& batch,
                   const RunOptions& options) {
-  if (plan.edits && options.instrument == nullptr && plan.is_own_reference()) {
+  const bool is_edited =
+      plan.edits_spare_reference ? !plan.has_reference() : plan.is_own_reference();
+  if (plan.edits && options.instrument == nullptr && is_edited) {
     return run_reference(plan, test_case, batch, with_edits(plan, options));
   }
   return simulate_reference({Part::reference, plan, test_case, batch, options});

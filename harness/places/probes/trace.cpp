@@ -75,6 +75,7 @@ class Probing final : public Instrument {
 Plan with_changes(Plan plan, const Edited& code) {
   const bool has_any = code.mutant || !code.repair.empty();
   plan.edits = has_any ? std::make_shared<Probing>(code, false) : nullptr;
+  plan.edits_spare_reference = code.mutant.has_value();
   return plan;
 }
 
