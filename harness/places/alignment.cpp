@@ -161,10 +161,14 @@ std::optional<Makeup> Alignment::makeup_of(int rank, int index) const {
     return known->second;
   }
   known->second = Makeup::none;
+  double size = 0;
+  for (const Array* value : values) size = std::max(size, max_abs(*value));
   const RankEvents& standard = standard_.ranks.begin()->second;
   for (const std::vector<Event>* others : {&standard.events, &standard.leaves}) {
     for (const Event& other : *others) {
       if (other.step != event.step || !other.value || other.value->data.empty()) continue;
+      // Zeros are among the elements of any mask.
+      if (size < slack_ * max_abs(*other.value)) continue;
       known->second = makeup_among(values, *other.value);
       if (known->second != Makeup::none) return known->second;
     }

@@ -79,6 +79,22 @@ class Detective {
     }
   }
 
+  // A later op may look right by chance, or within rounding, and so end the walk too early.
+  void suspect_what_calls_deliver(const Alignment& aligned, const std::string& standard) {
+    for (const auto& [rank, own] : std::views::reverse(found_.trace.ranks)) {
+      for (const auto& [index, reader] :
+           readers_back_from(own, ends_of(own, failure_), [](int) { return true; })) {
+        const Event& event = own.events[index];
+        if (!site_of(event).is_collective || !event.depends_on_leaves ||
+            aligned.makeup_of(rank, index) != Makeup::none) {
+          continue;
+        }
+        suspect(event, fmt::format("What this {} gives rank {}, {} has nowhere.", op_of(event),
+                                   rank, standard));
+      }
+    }
+  }
+
   // From the loss backwards, to the first result whose gradient is wrong.
   void follow_gradients(const Alignment& aligned, bool averaged, const std::string& standard) {
     const RankEvents& own = found_.trace.ranks.at(0);
@@ -118,8 +134,8 @@ class Detective {
          readers_back_from(own, ends_of(own, failure_), [](int) { return true; })) {
       if (own.events[index].depends_on_leaves) suspect_if_hidden(own.events[index]);
     }
-    if (const std::optional<std::uint64_t> site = first_site_in_backward(found_.trace.sites)) {
-      suspect({.site = *site}, kFirstBackward);
+    for (const Suspect& each : suspects_in_backward(found_.trace.sites)) {
+      suspect({.site = each.site}, each.what);
     }
   }
 
@@ -307,13 +323,22 @@ std::vector<std::pair<Case, std::string>> standards_for(const Plan& plan, const 
 
 }  // namespace
 
-std::optional<std::uint64_t> first_site_in_backward(
-    const std::map<std::uint64_t, SeenSite>& sites) {
-  const auto first = std::ranges::min_element(sites, {}, [](const auto& each) {
-    return std::pair(!each.second.in_backward, each.second.order);
-  });
-  return first != sites.end() && first->second.in_backward ? std::optional(first->first)
-                                                           : std::nullopt;
+std::vector<Suspect> suspects_in_backward(const std::map<std::uint64_t, SeenSite>& sites) {
+  std::map<int, std::uint64_t> in_order;
+  for (const auto& [key, site] : sites) {
+    if (site.in_backward) in_order[site.order] = key;
+  }
+  std::vector<Suspect> suspects;
+  for (const auto& [order, key] : in_order) {
+    if (suspects.empty()) {
+      suspects.push_back(
+          {.site = key, .what = "Here begins the first backward that is written out."});
+    } else if (sites.at(key).is_collective && suspects.size() < kMostSuspects) {
+      suspects.push_back(
+          {.site = key, .what = "A backward that is written out communicates here."});
+    }
+  }
+  return suspects;
 }
 
 Departure find_departure(const Plan& plan, const Edited& code, const Case& test_case,
@@ -334,6 +359,7 @@ Departure find_departure(const Plan& plan, const Edited& code, const Case& test_
                                  name);
     } else {
       detective.follow_values(aligned, name);
+      detective.suspect_what_calls_deliver(aligned, name);
       detective.suspect_the_result(aligned, name);
     }
     detective.suspect_what_only_it_runs(other, name);

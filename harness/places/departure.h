@@ -10,6 +10,8 @@
 // What the traces of runs say about where a failure starts.
 namespace rankcheck {
 
+inline constexpr std::size_t kMostSuspects = 3;
+
 struct Suspect {
   std::uint64_t site = 0;
   std::string what;
@@ -28,7 +30,6 @@ Departure find_departure(const Plan& plan, const Edited& code, const Case& test_
                          const Failure& failure, const std::function<bool(const Case&)>& holds);
 
 // Code that runs in backward is the user's own.
-std::optional<std::uint64_t> first_site_in_backward(const std::map<std::uint64_t, SeenSite>& sites);
-inline const std::string kFirstBackward = "Here begins the first backward that is written out.";
+std::vector<Suspect> suspects_in_backward(const std::map<std::uint64_t, SeenSite>& sites);
 
 }  // namespace rankcheck

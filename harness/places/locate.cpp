@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "harness/base/text.h"
 #include "harness/case/names.h"
@@ -14,8 +15,6 @@
 
 namespace rankcheck {
 namespace {
-
-constexpr std::size_t kMostSuspects = 3;
 
 // Without a file, as in C++ that has no line tables, the op's name must do.
 std::string where_in_words(const Repair& fault, const Mending& mending) {
@@ -32,13 +31,14 @@ std::string where_in_words(const Repair& fault, const Mending& mending) {
   return spoken_list(lines);
 }
 
-void add_first_backward(const Mending& mending, Located& located) {
-  if (const std::optional<std::uint64_t> site = first_site_in_backward(mending.sites)) {
-    add_place(located.places, mending.sites.at(*site).place, kFirstBackward);
+void add_written_backward(const Mending& mending, Located& located) {
+  for (const Suspect& each : suspects_in_backward(mending.sites)) {
+    add_place(located.places, mending.sites.at(each.site).place, each.what);
   }
 }
 
-void describe_mending(Mending mending, bool has_mesh, Located& located) {
+void describe_mending(Mending mending, const Departure& departure, bool has_mesh,
+                      Located& located) {
   std::vector<std::string> done;
   std::vector<std::string> to_write;
   for (Repair& fault : mending.faults) {
@@ -65,7 +65,11 @@ void describe_mending(Mending mending, bool has_mesh, Located& located) {
     const SeenSite& site = mending.sites.at(fault.front().site);
     if (fault.front().restores_gradient() &&
         (site.in_autograd_class || fault.front().passes_later_stops)) {
-      add_first_backward(mending, located);
+      // The new backward may only make up for a gradient that was wrong before it got there.
+      for (const Suspect& first : departure.suspects | std::views::take(1)) {
+        add_place(located.places, departure.trace.sites.at(first.site).place, first.what);
+      }
+      add_written_backward(mending, located);
     }
     if (fault.size() == 1) add_place(located.places, site.called_from, "It is called from here.");
   }
@@ -108,7 +112,7 @@ Located locate(const Plan& plan, const Case& failing, const Question& question,
   Located located;
   if (std::optional<Mending> mending = repairs.mend(*judged, departure)) {
     if (mending->cases > 0 || !is_about_the_run(failure)) {
-      describe_mending(std::move(*mending), !failing.axes.empty(), located);
+      describe_mending(std::move(*mending), departure, !failing.axes.empty(), located);
     }
   }
   const std::map<std::uint64_t, SeenSite>& sites = departure.trace.sites;
