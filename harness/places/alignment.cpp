@@ -160,20 +160,24 @@ std::optional<Makeup> Alignment::makeup_of(int rank, int index) const {
         elements < other->value->data.size() ? Makeup::none : makeup_among(values, *other->value);
     return known->second;
   }
-  known->second = Makeup::none;
+  known->second = makeup_of_any_in(event.step, values);
+  return known->second;
+}
+
+Makeup Alignment::makeup_of_any_in(int step, const Parts& values) const {
   double size = 0;
   for (const Array* value : values) size = std::max(size, max_abs(*value));
   const RankEvents& standard = standard_.ranks.begin()->second;
   for (const std::vector<Event>* others : {&standard.events, &standard.leaves}) {
     for (const Event& other : *others) {
-      if (other.step != event.step || !other.value || other.value->data.empty()) continue;
+      if (other.step != step || !other.value || other.value->data.empty()) continue;
       // Zeros are among the elements of any mask.
       if (size < slack_ * max_abs(*other.value)) continue;
-      known->second = makeup_among(values, *other.value);
-      if (known->second != Makeup::none) return known->second;
+      const Makeup makeup = makeup_among(values, *other.value);
+      if (makeup != Makeup::none) return makeup;
     }
   }
-  return known->second;
+  return Makeup::none;
 }
 
 std::optional<bool> Alignment::gradient_agrees(int rank, int index, bool averaged) const {

@@ -40,6 +40,7 @@ class Alignment {
                                         int other_rank, int rank, int index) const;
   [[nodiscard]] Makeup makeup_among(const std::vector<const Array*>& values,
                                     const Array& whole) const;
+  [[nodiscard]] Makeup makeup_of_any_in(int step, const std::vector<const Array*>& values) const;
 
   const RunTrace& failing_;
   const RunTrace& standard_;

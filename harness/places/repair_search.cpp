@@ -46,6 +46,15 @@ bool is_further(const Failure& after, const Failure& before) {
   return position(after) > position(before);
 }
 
+// Many a wrong change lets the run end, or hides a wrong gradient from one rank too.
+bool may_only_hide(const Repair& candidate, const Failure& failure) {
+  return is_about_the_run(failure) || candidate.front().kind == Change::Kind::no_op;
+}
+
+bool is_progress(const Failure& left, const Failure& before, bool must_hold) {
+  return !must_hold && is_further(left, before);
+}
+
 }  // namespace
 
 bool RepairSearch::has_used(double share) const {
@@ -155,7 +164,7 @@ bool RepairSearch::gets_further(const Repair& repair, const Case& test_case, con
   const std::optional<Judged> judged = judge(repair, test_case);
   if (!judged || judged->outcome.discarded_because || judged->outcome.inconclusive) return false;
   const std::optional<Failure>& failure = judged->outcome.failure;
-  return !failure || (!must_hold && is_further(*failure, before));
+  return !failure || is_progress(*failure, before, must_hold);
 }
 
 Repair RepairSearch::least_of(const Repair& earlier, Repair added, const Judged& failing,
@@ -233,10 +242,8 @@ std::optional<Mending> RepairSearch::mend_behind(const Mending& earlier, const J
     const std::optional<Judged> judged = judge(all, test_case);
     if (!judged || judged->outcome.discarded_because || judged->outcome.inconclusive) continue;
     const std::optional<Failure>& left = judged->outcome.failure;
-    // Many a wrong change lets the run end, or hides a wrong gradient from one rank too.
-    const bool must_hold =
-        partial || is_about_the_run(failure) || candidate.front().kind == Change::Kind::no_op;
-    if ((left && (must_hold || !is_further(*left, failure))) || !is_no_accident(all, failing))
+    const bool must_hold = partial || may_only_hide(candidate, failure);
+    if ((left && !is_progress(*left, failure, must_hold)) || !is_no_accident(all, failing))
       continue;
 
     Mending mending{

@@ -126,6 +126,20 @@ std::vector<StoredCase> Session::saved_failures() {
   return cases;
 }
 
+Job Session::generated_job(int index, const std::function<bool(const Case&)>& wanted,
+                           bool run_only) const {
+  const int in_sequence = (index * settings_.shard.count) + settings_.shard.index;
+  Job job{.test_case = generate_case(plan_.space, settings_.seed, in_sequence, wanted),
+          .question = question_for(plan_, settings_, is_thorough(in_sequence))};
+  job.question.run_only = run_only;
+  if (has_found(false)) job.question.properties.clear();
+  return hurried_if_large(plan_, std::move(job));
+}
+
+void Session::show_progress(double share_of_cases) const {
+  progress_("", std::max(share_of_cases, settings_.time ? elapsed() / *settings_.time : 0));
+}
+
 void Session::search_generated(const std::function<bool(const Case&)>& wanted, bool run_only) {
   const Shard& shard = settings_.shard;
   int cases =
@@ -143,13 +157,7 @@ void Session::search_generated(const std::function<bool(const Case&)>& wanted, b
     std::optional<Case> large;
     const auto next = [&]() -> std::optional<Job> {
       if (index == cases || is_search_over()) return std::nullopt;
-      const int in_sequence = (index * shard.count) + shard.index;
-      Job job{.test_case = generate_case(plan_.space, settings_.seed, in_sequence, wanted),
-              .question = question_for(plan_, settings_, is_thorough(in_sequence))};
-      job.question.run_only = run_only;
-      if (has_found(false)) job.question.properties.clear();
-      ++index;
-      return hurried_if_large(plan_, std::move(job));
+      return generated_job(index++, wanted, run_only);
     };
     pool_.run_in_order(
         next,
@@ -163,8 +171,7 @@ void Session::search_generated(const std::function<bool(const Case&)>& wanted, b
             failing.emplace(job, *failure);
           ++consumed;
           if (!run_only) ledger_.result.cases = consumed;
-          progress_("", std::max(static_cast<double>(consumed) / cases,
-                                 settings_.time ? elapsed() / *settings_.time : 0));
+          show_progress(static_cast<double>(consumed) / cases);
           return !failing;
         },
         std::nullopt, sends_ahead);

@@ -39,6 +39,10 @@ class Session {
 
  private:
   [[nodiscard]] std::vector<StoredCase> saved_failures();
+  // `index` counts this shard's cases.
+  [[nodiscard]] Job generated_job(int index, const std::function<bool(const Case&)>& wanted,
+                                  bool run_only) const;
+  void show_progress(double share_of_cases) const;
   void search_generated(const std::function<bool(const Case&)>& wanted, bool run_only);
   // Confirms the reply, and returns its failure if that is of a kind that has no finding yet.
   std::optional<Failure> record(const Job& job, Reply& reply);

@@ -190,17 +190,20 @@ void Routes::follow(TappedOp& op, bool joins) {
   } else {
     run_with_twin(op, is_joined || joins);
   }
-  if (joins && !is_mutable && !op.results().empty() && op.results().front().isTensor()) {
-    // A copy, since a view shares its storage with other reads that are meant to stop.
-    const at::Tensor route = live(op.results().front().toTensor());
-    const at::Tensor copy = route.detach().clone();
-    if (Memory* memory = write(copy, route)) {
-      memory->is_joined = true;
-      memory->crosses_no_grad = !records;
-      op.results().front() = records && !passes_later_stops_ ? route : copy;
-    }
-  }
+  if (joins && !is_mutable) join_result(op, records);
   for_each_tensor(op.results(), [&](const at::Tensor& result) { know(result); });
+}
+
+void Routes::join_result(TappedOp& op, bool records) {
+  if (op.results().empty() || !op.results().front().isTensor()) return;
+  // A copy, since a view shares its storage with other reads that are meant to stop.
+  const at::Tensor route = live(op.results().front().toTensor());
+  const at::Tensor copy = route.detach().clone();
+  if (Memory* memory = write(copy, route)) {
+    memory->is_joined = true;
+    memory->crosses_no_grad = !records;
+    op.results().front() = records && !passes_later_stops_ ? route : copy;
+  }
 }
 
 }  // namespace rankcheck

@@ -46,6 +46,7 @@ class Routes {
   at::Tensor live(const at::Tensor& tensor);
   Memory* write(const at::Tensor& target, const at::Tensor& route);
   void run_with_twin(TappedOp& op, bool is_joined);
+  void join_result(TappedOp& op, bool records);
 
   bool passes_later_stops_;
   std::unordered_map<const c10::StorageImpl*, Memory> memories_;
