@@ -30,7 +30,9 @@ def main(module_name, output):
     }
     if dist.get_rank() == 0:
         torch.save(results, output)
-    dist.destroy_process_group()
+    dist.barrier()
+    # A library may keep groups whose threads then abort the interpreter as it shuts down.
+    os._exit(0)
 
 
 if __name__ == "__main__":
