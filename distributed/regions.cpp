@@ -18,7 +18,11 @@ at::Tensor exchanged(const Group& group, const at::Tensor& rows, std::vector<std
   shape.front() = std::reduce(received.begin(), received.end());
   at::Tensor outgoing = rows.detach().contiguous();
   at::Tensor incoming = outgoing.new_empty(shape);
-  group->all_to_all_single(incoming, outgoing, received, sent)->wait();
+  // Its new name, all_to_all_single, is not in every supported PyTorch.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  group->alltoall_base(incoming, outgoing, received, sent)->wait();
+#pragma GCC diagnostic pop
   return incoming;
 }
 

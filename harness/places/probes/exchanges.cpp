@@ -41,7 +41,11 @@ at::Tensor sent_back(const GroupSpec& spec, const std::vector<at::Tensor>& of_ou
   at::Tensor outgoing = at::cat(pieces);
   at::Tensor incoming = outgoing.new_empty({total_of(received)});
   const Group group = spec.members.empty() ? world_group() : group_of(spec.members);
-  group->all_to_all_single(incoming, outgoing, received, sent)->wait();
+  // Its new name, all_to_all_single, is not in every supported PyTorch.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  group->alltoall_base(incoming, outgoing, received, sent)->wait();
+#pragma GCC diagnostic pop
   return inputs.size() == 1 ? incoming.view({members, inputs.front()}).sum(0) : incoming;
 }
 
