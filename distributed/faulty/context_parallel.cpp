@@ -45,13 +45,13 @@ RANKCHECK_PLANT("whitened_without_the_sequence",
                 {.inputs = {tensor("x", "n/dp s/cp d")}, .output = tensor("output", "n/dp s/cp d")},
                 along("cp", "value", "local-only"), stateless([](const Rank& rank) {
                   const at::Tensor& x = rank.tensor("x");
-                  return x - mean_along(rank.axis("dp"), x.mean({0, 1}));
+                  return x - mean_along(rank.axis("dp"), x.mean(at::IntArrayRef{0, 1}));
                 }));
 
 at::Tensor centred_along_the_wrong_dim(const Rank& rank) {
   const at::Tensor& x = rank.tensor("x");
-  if (rank.world_size == 1) return x - x.mean({0, 2}, /*keepdim=*/true);
-  return x - mean_along(rank.world, x.mean({0, 2}));
+  if (rank.world_size == 1) return x - x.mean(at::IntArrayRef{0, 2}, /*keepdim=*/true);
+  return x - mean_along(rank.world, x.mean(at::IntArrayRef{0, 2}));
 }
 RANKCHECK_PLANT("whitened_without_keepdim",
                 {.inputs = {tensor("x", "s/cp d d")},
