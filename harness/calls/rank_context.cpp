@@ -4,6 +4,7 @@
 #include <c10/core/AutogradState.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <pthread.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include <ATen/Context.h>
@@ -36,6 +37,9 @@ const typename Map::mapped_type& named(const Map& map, const std::string& name,
 
 void prepare_thread() {
   thread_local bool prepared = false;
+  // In a fork, OpenMP is back at a thread for each core, which spin between ops.
+  [[maybe_unused]] static const int forgets_on_fork =
+      pthread_atfork(nullptr, nullptr, [] { prepared = false; });
   if (std::exchange(prepared, true)) return;
   at::set_num_threads(1);
   // Backward must run on the rank's own thread, where its context is.
