@@ -129,6 +129,14 @@ void add_run_flags(CLI::App& app, Invocation& invocation) {
   add_report_flags(app, invocation);
 }
 
+void add_check_flags(CLI::App& app, Invocation& invocation) {
+  app.add_flag_function(
+      "--explain,!--no-explain",
+      [&](std::int64_t count) { invocation.settings.explains = count > 0; },
+      "Find a failure's cause, and shrink it (default: yes)");
+  add_run_flags(app, invocation);
+}
+
 void add_report_flags(CLI::App& app, Invocation& invocation) {
   ReportFiles& files = invocation.reports;
   app.add_flag("--strict", invocation.settings.strict, "Warnings fail too");

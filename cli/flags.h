@@ -7,9 +7,10 @@ namespace rankcheck {
 
 // Each adds flags that write into the invocation.
 
+void add_check_flags(CLI::App& app, Invocation& invocation);
 void add_report_flags(CLI::App& app, Invocation& invocation);
 void add_run_flags(CLI::App& app, Invocation& invocation);   // With the reports'.
-void add_file_flags(CLI::App& app, Invocation& invocation);  // These four include the run's.
+void add_file_flags(CLI::App& app, Invocation& invocation);  // These five include the run's.
 void add_replay_flags(CLI::App& app, Invocation& invocation);
 void add_mutate_flags(CLI::App& app, Invocation& invocation);
 void add_fuzz_flags(CLI::App& app, Invocation& invocation);

@@ -57,7 +57,7 @@ const std::vector<Command>& commands() {
        "Hold subjects to their references on random cases",
        "TARGET",
        "my_loss.py::my_loss --world-sizes 2-4 --cases 1000",
-       add_run_flags,
+       add_check_flags,
        run_check,
        {kRanges, kSearch, kJudging, kBackend, kReports, {"probe"}},
        true},

@@ -76,6 +76,14 @@ void Explainer::explain(bool shrink, const Progress& progress) {
   }
 }
 
+void Explainer::leave_unexplained() {
+  finding_.places = places_of_run(failure_);
+  add_source(finding_.places);
+  finding_.message +=
+      "\nIt was not explained or shrunk. The command shrink does that for its case.";
+  if (!finding_.no_script_because.empty()) finding_.no_script_because = "it was not explained";
+}
+
 void Explainer::finish_within(Seconds left) {
   deadline_ = from_now(left + kGrace);
 }

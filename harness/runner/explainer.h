@@ -27,6 +27,7 @@ class Explainer {
   void leave_the_ranges();
 
   void explain(bool shrink, const Progress& progress);
+  void leave_unexplained();
 
   // On the smallest case so far.
   [[nodiscard]] const Failure& failure() const { return failure_; }

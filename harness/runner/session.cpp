@@ -64,6 +64,10 @@ Finding& Session::explain(const Job& job, const Failure& failure, bool shrink,
   Finding& finding = ledger_.result.findings.emplace_back();
   ledger_.unless_stopped([&] {
     Explainer explainer(plan_, pool_, job, failure, finding);
+    if (!settings_.explains) {
+      explainer.leave_unexplained();
+      return;
+    }
     explainer.find_places(settings_, elapsed());
     if (settings_.time) explainer.finish_within(*settings_.time - elapsed());
     if (large) explainer.leave_the_ranges();

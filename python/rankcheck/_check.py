@@ -33,8 +33,8 @@ def check_declared(subject: Declared, flags: Mapping[str, object]) -> Result:
     # A saved case names the file, so that the command can replay it. A notebook has none.
     file = os.fsdecode(subject.place.file)
     target = os.path.realpath(file) if file.endswith(".py") and os.path.isfile(file) else "__main__"
-    if flags.get("places") is False:  # The one switch that is on by default.
-        flags = {**flags, "no_places": True}
+    turned_off = [name for name in ("places", "explain") if flags.get(name) is False]
+    flags = {**flags, **{f"no_{name}": True for name in turned_off}}
     texts = {
         f"--{name.replace('_', '-')}": os.fsencode("true" if value is True else _as_text(value))
         for name, value in flags.items()

@@ -54,6 +54,7 @@ struct Settings {
   // "nccl" or "gloo": what that backend rejects or may hang on is a finding. See docs/backends.md.
   std::string like;
   bool finds_places = true;  // Look for a finding's guilty line, and for a repair.
+  bool explains = true;  // If not, a finding has no cause, and keeps the case that it was found on.
 };
 
 // Searches for failing cases in forked workers, then explains and shrinks them. Throws

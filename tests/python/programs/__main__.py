@@ -26,13 +26,16 @@ def main():
         print(source.file_of([pair.correct, pair.twin], f"The twin's fault: {pair.fault.value}."))
         return 0
 
-    torch.set_num_threads(1)
-    result = tally.run(flags.seed, flags.only or range(flags.pairs), flags.cases, flags.jobs)
-    print(f"{result}\nSeed: {flags.seed}")
-    if flags.out:
-        flags.out.mkdir(parents=True, exist_ok=True)
-        for each in result.mistakes:
+    def keep_mistakes(so_far):
+        print(f"{so_far.correct.total()} pairs, {len(so_far.mistakes)} misjudged", file=sys.stderr)
+        for each in so_far.mistakes if flags.out else ():
+            flags.out.mkdir(parents=True, exist_ok=True)
             (flags.out / f"seed_{flags.seed}_{each.program.name}.py").write_text(each.file())
+
+    torch.set_num_threads(1)
+    numbers = flags.only or range(flags.pairs)
+    result = tally.run(flags.seed, numbers, flags.cases, flags.jobs, keep_mistakes)
+    print(f"{result}\nSeed: {flags.seed}")
     return 0 if result.meets_target() else 1
 
 

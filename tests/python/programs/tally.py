@@ -3,6 +3,7 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from threading import Lock
 
 from programs import compose, source, truth, verdicts
 from programs.draft import Fault
@@ -10,6 +11,7 @@ from programs.draft import Fault
 LEAST_PERCENT_CAUGHT = 99
 _PAIRS_IN_A_FILE = 10  # A file's subjects get like cases, so each file has a seed of its own.
 _WORDS = {"fail": "false alarm"}
+_EMULATING = Lock()  # An emulation uses PyTorch's one random generator.
 
 
 @dataclass(frozen=True)
@@ -83,19 +85,25 @@ class Tally:
         )
 
 
-def run(seed, numbers, cases=verdicts.CASES, jobs=1):
-    """While `jobs` processes judge files of pairs, this one settles the truth of the next."""
-    tally, files = Tally(), []
+def _judge_file(seed, numbers, cases):
+    """The arguments of Tally.add for each pair."""
+    pairs = [compose.draw(seed, number) for number in numbers]
+    with _EMULATING:
+        differences = {pair: truth.difference(pair) for pair in pairs}
+    correct = [pair.correct for pair in pairs]
+    twins = [pair.twin for pair in pairs if truth.really_differs(pair, differences[pair])]
+    its_seed = seed + numbers[0]
+    judged = verdicts.judge(correct, twins, its_seed, cases)
+    return [(pair, difference, judged, its_seed) for pair, difference in differences.items()]
+
+
+def run(seed, numbers, cases=verdicts.CASES, jobs=1, progress=lambda tally: None):
+    tally = Tally()
+    files = [numbers[n : n + _PAIRS_IN_A_FILE] for n in range(0, len(numbers), _PAIRS_IN_A_FILE)]
     with ThreadPoolExecutor(jobs) as pool:
-        for first in range(0, len(numbers), _PAIRS_IN_A_FILE):
-            pairs = [compose.draw(seed, n) for n in numbers[first : first + _PAIRS_IN_A_FILE]]
-            differences = {pair: truth.difference(pair) for pair in pairs}
-            correct = [pair.correct for pair in pairs]
-            twins = [pair.twin for pair in pairs if truth.really_differs(pair, differences[pair])]
-            its_seed = seed + pairs[0].number
-            judging = pool.submit(verdicts.judge, correct, twins, its_seed, cases)
-            files.append((differences, judging, its_seed))
-        for differences, judging, its_seed in files:
-            for pair, difference in differences.items():
-                tally.add(pair, difference, judging.result(), its_seed)
+        for entries in pool.map(lambda file: _judge_file(seed, file, cases), files):
+            with _EMULATING:
+                for entry in entries:
+                    tally.add(*entry)
+            progress(tally)
     return tally

@@ -44,6 +44,7 @@ def _check(programs, seed, cases):
         Path(folder, "generated.py").write_text(source.file_of(programs, "Generated programs."))
         report = Path(folder, "report.json")
         flags = ["--seed", seed, "--cases", cases, "--jobs", 1, "--json", report]
+        flags.append("--no-explain")
         status, text = warm_start.run(["check", "generated.py", *map(str, flags)], folder)
         if not report.exists() or status not in (0, 1, 4, 5):
             raise RuntimeError(f"rankcheck ended with status {status}:\n{text}")
