@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from program import ROOT, build, run
 
 TARGETS = [ROOT / "build/default/lib/librare_faults.so", ROOT / "bench/rare_faults.py"]
+HELD_OUT = [ROOT / "bench/held_out_faults.py"]
 
 
 def seconds_to_find(command: str, target: str, seed: int, limit: float) -> float:
@@ -24,9 +25,11 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--commands", nargs="+", default=["fuzz", "check"])
+    parser.add_argument("--held-out", action="store_true", help="faults that it was not tuned on")
     arguments = parser.parse_args()
     build("rare_faults")
-    faults = {each["name"]: file for file in TARGETS for each in run("list", file)}
+    files = HELD_OUT if arguments.held_out else TARGETS
+    faults = {each["name"]: file for file in files for each in run("list", file)}
     print("| Fault | Command | Found | Median | Seconds, by seed |\n|---|---|---|---|---|")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         runs = {

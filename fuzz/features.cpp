@@ -12,13 +12,16 @@
 namespace rankcheck {
 namespace {
 
+// A feature's remainder, modulo 4.
+enum class Sort : std::uint8_t { place = 0, fleeting = 1, trait = 2 };
+
 class Collector {
  public:
   template <typename... Parts>
-  void add(bool worth_a_file, std::string_view kind, const Parts&... parts) {
+  void add(Sort sort, std::string_view kind, const Parts&... parts) {
     Random stream = Random(0).at(kind);
     ((stream = stream.at(parts)), ...);
-    features_.push_back(((stream.next() % (kFeatureCount / 2)) * 2) + (worth_a_file ? 0 : 1));
+    features_.push_back(((stream.next() % (kFeatureCount / 4)) * 4) + static_cast<Feature>(sort));
   }
 
   Features sorted() && {
@@ -37,21 +40,23 @@ std::uint64_t magnitude(std::int64_t size) {
 
 void add_traits(const Case& test_case, Collector& features) {
   const auto number = [](auto value) { return static_cast<std::uint64_t>(value); };
-  features.add(true, "ranks", number(test_case.world_size()));
+  features.add(Sort::trait, "ranks", number(test_case.world_size()));
   for (const auto& [axis, size] : test_case.axis_sizes) {
-    features.add(true, "axis", axis, number(size), number(test_case.world_size() > size));
+    features.add(Sort::trait, "axis", axis, number(size), number(test_case.world_size() > size));
   }
-  features.add(true, "dtype", number(test_case.dtype), number(test_case.mixed_precision));
-  features.add(true, "shards", number(is_uneven(test_case)), number(has_empty_rank(test_case)),
-               number(test_case.groups() > 1));
-  if (test_case.nodes() > 1) features.add(true, "nodes", number(test_case.ranks_per_node() > 1));
-  features.add(true, "steps", test_case.steps.size());
-  features.add(true, "upstream", number(test_case.upstream_layout));
-  features.add(false, "rows", magnitude(most_rows(test_case)));
-  for (const auto& [name, size] : test_case.dims) features.add(false, "dim", name, magnitude(size));
+  features.add(Sort::trait, "dtype", number(test_case.dtype), number(test_case.mixed_precision));
+  features.add(Sort::trait, "shards", number(is_uneven(test_case)),
+               number(has_empty_rank(test_case)), number(test_case.groups() > 1));
+  if (test_case.nodes() > 1)
+    features.add(Sort::trait, "nodes", number(test_case.ranks_per_node() > 1));
+  features.add(Sort::trait, "steps", test_case.steps.size());
+  features.add(Sort::trait, "upstream", number(test_case.upstream_layout));
+  features.add(Sort::fleeting, "rows", magnitude(most_rows(test_case)));
+  for (const auto& [name, size] : test_case.dims)
+    features.add(Sort::fleeting, "dim", name, magnitude(size));
   for (const auto& [name, values] : test_case.inputs) {
-    features.add(true, "layout", number(values.layout));
-    features.add(true, "recipe", number(values.recipe));
+    features.add(Sort::trait, "layout", number(values.layout));
+    features.add(Sort::trait, "recipe", number(values.recipe));
   }
 }
 
@@ -59,11 +64,12 @@ void add_traits(const Case& test_case, Collector& features) {
 void add_closeness(Trial& trial, Collector& features) {
   constexpr int kFarBelow = -4;
   const auto dtype = static_cast<std::uint64_t>(trial.test_case.dtype);
-  features.add(false, "noisy runs", dtype, magnitude(trial.tolerance().noisy_runs()));
+  features.add(Sort::fleeting, "noisy runs", dtype, magnitude(trial.tolerance().noisy_runs()));
   for (const Comparison& each : trial.comparisons()) {
     const double share = each.error / trial.tolerance().of(*each.expected);
     if (!std::isnormal(share) || std::ilogb(share) < kFarBelow) continue;
-    features.add(false, "closeness", dtype, static_cast<std::uint64_t>(each.expected->key.kind),
+    features.add(Sort::fleeting, "closeness", dtype,
+                 static_cast<std::uint64_t>(each.expected->key.kind),
                  static_cast<std::uint64_t>(std::ilogb(share) - kFarBelow));
   }
 }
@@ -82,11 +88,11 @@ Observation observe(const Plan& plan, const Case& test_case, const Question& que
   // The path tells apart cases that take the same branches in different combinations.
   std::uint64_t path = 0;
   for (const std::uint64_t place : trace.places()) {
-    features.add(true, "place", place);
+    features.add(Sort::place, "place", place);
     path += Random(place).next();
   }
-  features.add(false, "path", path);
-  for (const std::uint64_t event : trace.events()) features.add(false, "event", event);
+  features.add(Sort::fleeting, "path", path);
+  for (const std::uint64_t event : trace.events()) features.add(Sort::fleeting, "event", event);
   seen.features = std::move(features).sorted();
   return seen;
 }

@@ -19,6 +19,11 @@ inline bool is_worth_a_file(Feature feature) {
   return feature % 2 == 0;
 }
 
+// A block of the subject's code, or the site of an op.
+inline bool is_place(Feature feature) {
+  return feature % 4 == 0;
+}
+
 struct Observation {
   Outcome outcome;
   Features features;  // Sorted. None for a case that fails or is discarded.

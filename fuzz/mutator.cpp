@@ -26,26 +26,48 @@ struct Material {
     return *std::next(range.begin(), static_cast<std::ptrdiff_t>(random.below(range.size())));
   }
 
-  // Thresholds lie next to the present size, at multiples of it, and round powers of two.
-  [[nodiscard]] std::int64_t resized(std::int64_t size, std::int64_t low, std::int64_t high) const {
-    const auto width = static_cast<std::uint64_t>(high - low + 1);
+  // One of the case's own sizes or whole options.
+  [[nodiscard]] std::int64_t size_in(const Case& test_case) const {
+    const std::vector<int>& rows = any_of(test_case.steps).rows;
+    std::vector<std::int64_t> sizes{any_of(rows), std::ranges::max(rows), total_rows(rows),
+                                    test_case.world_size()};
+    for (const auto& [name, size] : test_case.dims) sizes.push_back(size);
+    for (const auto& [name, value] : test_case.options) {
+      if (const auto* whole = std::get_if<std::int64_t>(&value)) sizes.push_back(*whole);
+    }
+    return any_of(sizes);
+  }
+
+  // Thresholds lie next to the present size, at multiples of it, at and just past the ends of
+  // blocks, and where two sizes meet.
+  [[nodiscard]] std::int64_t resized(const Case& test_case, std::int64_t size, std::int64_t low,
+                                     std::int64_t high) const {
+    const auto up_to = [&](std::int64_t most) {
+      return 1 + static_cast<std::int64_t>(random.below(std::max<std::int64_t>(most, 1)));
+    };
     const std::int64_t power = std::int64_t{1}
                                << random.below(std::bit_width(static_cast<std::uint64_t>(high)));
-    const std::array<std::int64_t, 8> sizes{
-        size - 1,
-        size + 1,
-        size / 2,
-        size * 2,
-        power,
-        power + 1,
-        low + static_cast<std::int64_t>(random.below(std::min<std::uint64_t>(width, 4))),
-        low + static_cast<std::int64_t>(random.below(width))};
+    const std::int64_t blocks = power * up_to(high / power);
+    const std::int64_t other = std::max<std::int64_t>(size_in(test_case), 1);
+    const std::array<std::int64_t, 13> sizes{size - 1,
+                                             size + 1,
+                                             size / 2,
+                                             size * 2,
+                                             power,
+                                             power + 1,
+                                             blocks,
+                                             blocks + 1,
+                                             other,
+                                             other * 2,
+                                             other * up_to(high / other),
+                                             low - 1 + up_to(4),
+                                             low - 1 + up_to(high - low + 1)};
     return std::clamp(any_of(sizes), low, high);
   }
 
-  [[nodiscard]] int resized_rows(int rows) const {
+  [[nodiscard]] int resized_rows(const Case& test_case, int rows) const {
     return nearest(space.rows,
-                   static_cast<int>(resized(rows, space.rows.front(),
+                   static_cast<int>(resized(test_case, rows, space.rows.front(),
                                             std::max(rows, space.usual_row_counts().back()))));
   }
 };
@@ -122,13 +144,21 @@ void change_groups(Case& test_case, const Material& from) {
 
 void change_one_shard(Case& test_case, const Material& from) {
   int& rows = from.any_of(from.any_of(test_case.steps).rows);
-  rows = from.space.empty && from.random.below(4) == 0 ? 0 : from.resized_rows(rows);
+  rows = from.space.empty && from.random.below(4) == 0 ? 0 : from.resized_rows(test_case, rows);
 }
 
 void change_equal_shards(Case& test_case, const Material& from) {
   const int before = from.any_of(from.any_of(test_case.steps).rows);
-  const int after = from.resized_rows(before);
+  const int after = from.resized_rows(test_case, before);
   for (Step& step : test_case.steps) std::ranges::replace(step.rows, before, after);
+}
+
+// As a loader fills them: all are full, but perhaps the first or the last.
+void level_shards(Case& test_case, const Material& from) {
+  std::vector<int>& rows = from.any_of(test_case.steps).rows;
+  const std::uint64_t spared = from.random.below(3);
+  std::fill(rows.begin() + (spared == 1 ? 1 : 0), rows.end() - (spared == 2 ? 1 : 0),
+            std::ranges::max(rows));
 }
 
 void swap_ranks(Case& test_case, const Material& from) {
@@ -149,18 +179,19 @@ void change_dim(Case& test_case, const Material& from) {
   if (test_case.dims.empty()) return;
   auto& [name, size] = from.any_of(test_case.dims);
   const Domain& domain = from.space.dims.at(name);
-  size = domain.listed.empty() ? from.resized(size, static_cast<std::int64_t>(domain.low),
-                                              static_cast<std::int64_t>(domain.high))
-                               : std::get<std::int64_t>(from.any_of(domain.listed));
+  size = domain.listed.empty()
+             ? from.resized(test_case, size, static_cast<std::int64_t>(domain.low),
+                            static_cast<std::int64_t>(domain.high))
+             : std::get<std::int64_t>(from.any_of(domain.listed));
 }
 
 constexpr std::array<CaseChange, 7> kTakings{take_dtype,   take_shards,  take_dim,     take_option,
                                              take_layouts, take_recipes, take_schedule};
 // The sizes have the most values, and so come up the most.
-constexpr std::array<CaseChange, 11> kChanges{
-    change_dtype,     change_world,     change_world,        change_groups,
-    change_one_shard, change_one_shard, change_equal_shards, swap_ranks,
-    change_steps,     change_dim,       change_dim};
+constexpr std::array<CaseChange, 12> kChanges{
+    level_shards,  change_dtype,     change_world,     change_world,
+    change_groups, change_one_shard, change_one_shard, change_equal_shards,
+    swap_ranks,    change_steps,     change_dim,       change_dim};
 
 // Always with new values: a case that is run again shows nothing new.
 std::optional<Case> finished(const Space& space, Case changed, const Case& before, Random& random) {
@@ -178,12 +209,16 @@ std::optional<Case> finished(const Space& space, Case changed, const Case& befor
 }  // namespace
 
 Case mutate_case(const Space& space, const Case& test_case, Random& random) {
+  // Some cases are wholly new, so that the search never does much worse than a blind one.
+  constexpr int kOneNewIn = 4;
+  return random.below(kOneNewIn) == 0 ? generate_case(space, random.next(), 0)
+                                      : change_case(space, test_case, random);
+}
+
+Case change_case(const Space& space, const Case& test_case, Random& random) {
   Case donor = generate_case(space, random.next(), 0);
   const Material from{.space = space, .donor = donor, .random = random};
-  // Some cases are wholly new, so that the search never does much worse than a blind one.
-  constexpr int kOneNewIn = 8;
-  for (int attempt = 0; attempt < kAttempts && (attempt > 0 || random.below(kOneNewIn) > 0);
-       ++attempt) {
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
     Case changed = test_case;
     do {
       (random.below(3) == 0 ? from.any_of(kTakings) : from.any_of(kChanges))(changed, from);

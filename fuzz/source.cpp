@@ -7,6 +7,7 @@
 #include <utility>
 #include "fuzz/libfuzzer/driver.h"
 #include "fuzz/mutator.h"
+#include "fuzz/rare_places.h"
 #include "harness/base/plugin.h"
 #include "harness/record/serial.h"
 #include "harness/search/generator.h"
@@ -105,6 +106,38 @@ class GuidedSource final : public Source {
   std::binary_semaphore workers_turn_{0};
 };
 
+// Most cases are changes of those that have reached rare places. The others come from `broad`.
+class FocusedSource final : public Source {
+ public:
+  FocusedSource(const Space& space, const std::vector<Entry>& entries, std::uint64_t seed,
+                std::unique_ptr<Source> broad)
+      : space_(space), broad_(std::move(broad)), random_(Random(seed).at("focus")) {
+    for (const Entry& entry : entries)
+      rare_.add(entry.test_case, entry.features, /*was_picked=*/false);
+  }
+
+  Case next() override {
+    constexpr int kOneBroadIn = 4;
+    const std::optional<Case> rare =
+        random_.below(kOneBroadIn) == 0 ? std::nullopt : rare_.pick(random_);
+    is_broad_ = !rare;
+    return latest_ = rare ? change_case(space_, *rare, random_) : broad_->next();
+  }
+
+  void tell(const Features& features) override {
+    rare_.add(latest_, features, !is_broad_);
+    if (is_broad_) broad_->tell(features);
+  }
+
+ private:
+  const Space& space_;
+  std::unique_ptr<Source> broad_;
+  Random random_;
+  RarePlaces rare_;
+  Case latest_;
+  bool is_broad_ = false;
+};
+
 }  // namespace
 
 bool has_libfuzzer() {
@@ -113,8 +146,13 @@ bool has_libfuzzer() {
 
 std::unique_ptr<Source> make_source(const Space& space, const std::vector<Entry>& entries,
                                     std::uint64_t seed, bool guided) {
-  if (guided) return std::make_unique<GuidedSource>(space, entries, seed);
-  return std::make_unique<BlindSource>(space, entries, seed);
+  std::unique_ptr<Source> broad;
+  if (guided) {
+    broad = std::make_unique<GuidedSource>(space, entries, seed);
+  } else {
+    broad = std::make_unique<BlindSource>(space, entries, seed);
+  }
+  return std::make_unique<FocusedSource>(space, entries, seed, std::move(broad));
 }
 
 }  // namespace rankcheck

@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "fuzz/mutator.h"
+#include "fuzz/rare_places.h"
 #include "harness/base/text.h"
 #include "harness/case/json.h"
 #include "harness/search/cover.h"
@@ -27,6 +28,28 @@ TEST(Mutator, KeepsCasesInTheirSpaceAndReadable) {
       }
     }
   }
+}
+
+TEST(RarePlaces, TheInnermostBranchDrawsMostOfTheEffort) {
+  const Features everywhere{0};
+  const Features outer{0, 4};
+  const Features inner{0, 4, 8};
+  RarePlaces places;
+  Random random(1);
+  for (int turn = 0; turn < 100; ++turn) places.add({.seed = 0}, everywhere, false);
+  EXPECT_FALSE(places.pick(random));
+  for (int turn = 0; turn < 20; ++turn) places.add({.seed = 1}, outer, false);
+  places.add({.seed = 2}, inner, false);
+  int of_inner = 0;
+  for (int turn = 0; turn < 200; ++turn) {
+    const Case picked = places.pick(random).value();
+    ASSERT_NE(picked.seed, 0);
+    of_inner += picked.seed == 2 ? 1 : 0;
+    // Half of the changes leave the branch.
+    const bool stays = picked.seed == 2 && turn % 2 == 0;
+    places.add({.seed = stays ? 2U : 1U}, stays ? inner : outer, true);
+  }
+  EXPECT_GT(of_inner, 120);
 }
 
 constexpr int kItems = 8;
