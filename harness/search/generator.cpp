@@ -22,6 +22,7 @@ namespace {
 
 // float16 counts no further, and a dim that may go past it does so in a few cases.
 constexpr std::int64_t kHuge = 65504;
+constexpr int kManyRanks = 64;
 
 // These draw inside rc::gen::exec, at the nominal size, where its ranges are uniform.
 std::int64_t from_range(std::int64_t low, std::int64_t high) {
@@ -274,7 +275,9 @@ Case draw_case(const Space& space) {
 
 bool is_needlessly_large(const Space& space, const Case& test_case) {
   constexpr double kUsualElements = 1 << 18;
-  return !space.rows_chosen && input_elements(space.signature, test_case) > kUsualElements;
+  // Each rank may gather them all.
+  const double copies = std::max(1.0, static_cast<double>(test_case.world_size()) / kManyRanks);
+  return !space.rows_chosen && input_elements(space.signature, test_case) * copies > kUsualElements;
 }
 
 Case generate_case(const Space& space, std::uint64_t seed, int index,
@@ -285,7 +288,9 @@ Case generate_case(const Space& space, std::uint64_t seed, int index,
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     const rc::Random random(Random(seed).at(index).at(attempt).next());
     Case test_case = cases(random, rc::kNominalSize).value();
-    if (attempt < kAttemptsAtUsualSize && is_needlessly_large(space, test_case)) continue;
+    // With many ranks, most cases are large.
+    const int tries = kAttemptsAtUsualSize * (1 + (test_case.world_size() / kManyRanks));
+    if (attempt < tries && is_needlessly_large(space, test_case)) continue;
     if (attempt < kAttemptsAtUsualSize) {
       go_beyond_usual_if_due(space, index, Random(seed).at(index).at(attempt), test_case);
     }
