@@ -126,6 +126,8 @@ void prepare_to_run_cases() {
   constexpr int kLargestKeptBlock = 32 << 20;
   mallopt(M_MMAP_THRESHOLD, kLargestKeptBlock);
   mallopt(M_TRIM_THRESHOLD, 4 * kLargestKeptBlock);
+  // Ranks take turns, so what one has freed can serve the next.
+  mallopt(M_ARENA_MAX, 1);
 }
 
 }  // namespace rankcheck

@@ -88,6 +88,10 @@ Exchange::Exchange(std::vector<std::shared_ptr<const PostedCall>> posted)
   for (const auto& each : posted_) calls_.push_back(&each->call);
 }
 
+Exchange::~Exchange() {
+  for (const auto& each : posted_) each->sent.clear();
+}
+
 // In rank order and in the buffers' own dtype, which rounds as much as any real backend does.
 at::Tensor Exchange::reduce(const std::vector<Transfer>& transfers) const {
   at::Tensor total;

@@ -16,7 +16,7 @@ class PostedCall {
   [[nodiscard]] bool inputs_changed() const;
 
   Call call;
-  std::vector<at::Tensor> sent;
+  mutable std::vector<at::Tensor> sent;  // Until all participants have their results.
 
  private:
   std::vector<std::int64_t> versions_;
@@ -26,6 +26,9 @@ class PostedCall {
 class Exchange {
  public:
   explicit Exchange(std::vector<std::shared_ptr<const PostedCall>> posted);
+  ~Exchange();
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
 
   [[nodiscard]] Meeting meeting() const { return calls_; }
   // Writes one participant's results into its outputs.

@@ -18,6 +18,14 @@ constexpr int kRanksShown = 16;
 // Polls in a row, for each rank, with no call made or completed, after which ranks count as stuck.
 constexpr int kPatience = 1000;
 
+bool has_large_buffers(const Call& call) {
+  constexpr std::int64_t kMostElements = 1 << 12;
+  std::int64_t elements = 0;
+  for (const at::Tensor& each : call.inputs) elements += each.numel();
+  for (const at::Tensor& each : call.outputs) elements += each.numel();
+  return elements > kMostElements;
+}
+
 }  // namespace
 
 class Simulator::Ticket final : public Request {
@@ -80,7 +88,8 @@ std::shared_ptr<Request> Simulator::post(Call call) {
     overtaken_.push_back({last->id, rank, summary_of(last->call()), last->call().rules});
   }
   state.open.push_back(ticket);
-  state.latest.push_back(ticket->posted);
+  state.latest.push_back({.id = ticket->id, .call = ticket->posted});
+  if (has_large_buffers(posted)) state.latest.back().call = summary_of(posted);
   if (state.latest.size() > kCallsShown) state.latest.pop_front();
   ++state.calls;
   fruitless_polls_ = 0;
@@ -289,12 +298,15 @@ std::vector<RankCalls> Simulator::trace_ranks() const {
     const RankState& state = ranks_[rank];
     trace[rank].finished = scheduler_.is_finished(rank);
     auto ordinal = static_cast<int>(state.calls - state.latest.size());
-    for (const auto& posted : state.latest) {
+    for (const PastCall& past : state.latest) {
       const bool stuck = std::ranges::any_of(state.open, [&](const TicketPtr& ticket) {
-        return ticket->posted == posted && !ticket->exchange;
+        return ticket->id == past.id && !ticket->exchange;
       });
+      const auto* summary = std::get_if<CallSummary>(&past.call);
       trace[rank].calls.push_back(
-          {.ordinal = ++ordinal, .call = summary_of(posted->call), .stuck = stuck});
+          {.ordinal = ++ordinal,
+           .call = summary != nullptr ? *summary : summary_of(std::get<0>(past.call)->call),
+           .stuck = stuck});
     }
   }
   return trace;

@@ -9,6 +9,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "harness/calls/agreement.h"
@@ -52,9 +53,15 @@ class Simulator final : public Transport {
   class Ticket;
   using TicketPtr = std::shared_ptr<Ticket>;
 
+  // Summing a call up costs more than keeping it, unless that keeps large buffers alive.
+  struct PastCall {
+    int id = 0;
+    std::variant<std::shared_ptr<const PostedCall>, CallSummary> call;
+  };
+
   struct RankState {
     std::list<TicketPtr> open;  // Not yet waited for.
-    std::deque<std::shared_ptr<const PostedCall>> latest;
+    std::deque<PastCall> latest;
     std::size_t calls = 0;
     const Ticket* awaited = nullptr;
     bool may_give_up = false;
