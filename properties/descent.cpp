@@ -24,7 +24,7 @@ Judgement measure(Trial& trial, const Inputs& inputs, int step, HeldStops held =
     return judgement;
   }
   bool is_rough = false;
-  const auto fails_along = [&](const std::string& input, const NamedArrays& direction) {
+  const auto fails_along = [&](const std::string& input, const SharedArrays& direction) {
     const std::optional<Slope> slope = meter.along(direction);
     judgement.applies = judgement.applies || slope.has_value();
     is_rough = is_rough || (!slope && !direction.empty());
@@ -63,9 +63,20 @@ bool has_any_gradient(Trial& trial) {
   });
 }
 
+// Behind a straight-through estimator the loss is flat, and so agrees with a gradient that a cut
+// has taken away altogether.
+std::optional<Judgement> find_cut_behind_estimator(Trial& trial, Inputs inputs, int step) {
+  std::erase_if(inputs, [&](const std::string& input) { return has_gradient(trial, step, input); });
+  if (inputs.empty() || trial.subject().calls == 0) return std::nullopt;
+  const Stops stops(trial, step);
+  if (!stops.has_cuts() || stops.intended().empty()) return std::nullopt;
+  Judgement judgement = measure(trial, inputs, step, stops.held(stops.intended()));
+  return judgement.failure ? std::optional(std::move(judgement)) : std::nullopt;
+}
+
 Judgement measure_behind_stops(Trial& trial, const Inputs& inputs, int step) {
   Judgement plain = measure(trial, inputs, step);
-  if (!plain.failure) return plain;
+  if (!plain.failure) return find_cut_behind_estimator(trial, inputs, step).value_or(plain);
   const Stops stops(trial, step);
   // A loss that is detached as a whole is no stop-gradient.
   const std::vector<Stops::Sites> candidates =

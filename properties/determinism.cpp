@@ -23,7 +23,7 @@ std::optional<Failure> find_changed_input(Trial& trial) {
 Judgement judge(Trial& trial, bool thorough) {
   if (auto failure = find_changed_input(trial)) return {.failure = failure};
   if (!thorough || trial.test_case.world_size() == 1) return {};
-  const auto difference = differs_on_rerun(trial, trial.test_case.schedule + 1);
+  const auto difference = differs_on_rerun(trial, trial.other_schedule());
   if (!difference) return {};
   return {.failure = Failure{.evidence = *difference}};
 }

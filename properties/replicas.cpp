@@ -10,7 +10,7 @@
 namespace rankcheck {
 namespace {
 
-const NamedArrays& state_in(const StepRecord& record, Kind kind) {
+const SharedArrays& state_in(const StepRecord& record, Kind kind) {
   if (kind == Kind::optimizer) return record.optimizer;
   return kind == Kind::buffer ? record.buffers : record.parameters;
 }
@@ -28,7 +28,7 @@ class Replicas {
     if (key_.kind == Kind::optimizer) {
       const Quantity* expected = trial_.reference().quantities().find(key_);
       const Quantity* got = trial_.got().find(key_);
-      return expected != nullptr && got != nullptr && got->value.shape == expected->value.shape;
+      return expected != nullptr && got != nullptr && got->value->shape == expected->value->shape;
     }
     const Array* start = start_on(0);
     for (int rank = 1; rank < ranks(); ++rank) {
@@ -42,6 +42,7 @@ class Replicas {
         !is_cache_of_each_rank())
       return true;
     if (!trial_.uncompared.contains(key_.name) && plan.has_reference()) return false;
+    if (are_all_equal()) return true;
     trial_.notes.insert(fmt::format(
         "{} is made late and looks like a cache of each rank's own, so its copies may differ",
         key_.name));
@@ -79,14 +80,21 @@ class Replicas {
     return axes;
   }
 
-  static const Array* find_in(const NamedArrays& arrays, const std::string& name) {
+  static const Array* find_in(const SharedArrays& arrays, const std::string& name) {
     const auto found = arrays.find(name);
-    return found == arrays.end() ? nullptr : &found->second;
+    return found == arrays.end() ? nullptr : &*found->second;
   }
 
   [[nodiscard]] const Array* on(int rank) const {
     const StepRecord& step = trial_.subject().ranks[rank].steps[key_.step];
     return find_in(state_in(step, key_.kind), key_.name);
+  }
+
+  [[nodiscard]] bool are_all_equal() const {
+    for (int rank = 1; rank < ranks(); ++rank) {
+      if (on(rank) == nullptr || *on(rank) != *on(0)) return false;
+    }
+    return true;
   }
 
   // Null for one that appears later.
@@ -124,8 +132,10 @@ class Replicas {
     trial_.settle();
     const Tolerance& tolerance = trial_.tolerance();
     const Quantity* expected = trial_.reference().quantities().find(key);
-    if (expected != nullptr) return 2 * tolerance.of(*expected);
     const Dtype dtype = tolerance.dtype();
+    // Copies share all their rounding but that of the last sums. In 16 bits, a whole tolerance
+    // for each would be as large as the tensor.
+    if (expected != nullptr) return (is_half(dtype) ? 0.25 : 2) * tolerance.of(*expected);
     return (key_.step + 1) * margin_for(dtype) * precision_of(dtype).roundoff * max_abs(value);
   }
 

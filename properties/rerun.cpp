@@ -13,11 +13,7 @@ double difference_between_runs(const Array& first, const Array& second) {
 }  // namespace
 
 std::optional<RunsDiffer> differs_on_rerun(Trial& trial, std::uint32_t schedule, int random_state) {
-  RunOptions options = trial.subject_options;
-  options.random_state = random_state;
-  Case rescheduled = trial.test_case;
-  rescheduled.schedule = schedule;
-  const Run run = run_subject(trial.plan, rescheduled, trial.batch, options);
+  const Run run = trial.rerun(schedule, random_state);
   if (run.failure) return RunsDiffer{.in_completing = true};
   const Quantities again = trial.reduce(run);
   const std::vector<Quantity>& first = trial.got().all;

@@ -45,12 +45,12 @@ std::vector<Comparison> gradients_of(Trial& trial, int step, const std::string& 
   return gradients;
 }
 
-NamedArrays normalised(NamedArrays direction, double least_length) {
+SharedArrays normalised(NamedArrays direction, double least_length) {
   double squares = 0;
   for (const auto& [name, part] : direction) squares += dot(part, part);
   if (!std::isfinite(squares) || std::sqrt(squares) <= least_length) return {};
   for (auto& [name, part] : direction) scale(part, 1 / std::sqrt(squares));
-  return direction;
+  return {std::move_iterator(direction.begin()), std::move_iterator(direction.end())};
 }
 
 }  // namespace
@@ -69,18 +69,23 @@ std::vector<std::string> differentiable_inputs(Trial& trial) {
   return inputs;
 }
 
-NamedArrays gradient_direction(Trial& trial, int step, const std::string& input) {
+bool has_gradient(Trial& trial, int step, const std::string& input) {
+  return std::ranges::any_of(gradients_of(trial, step, input),
+                             [](const Comparison& each) { return each.got->size > 0; });
+}
+
+SharedArrays gradient_direction(Trial& trial, int step, const std::string& input) {
   NamedArrays direction;
   double rounding = 0;
   for (const Comparison& gradient : gradients_of(trial, step, input)) {
     direction[gradient.expected->key.name] = gradient.got->value;
-    rounding = std::hypot(rounding, std::sqrt(gradient.got->value.data.size()) *
+    rounding = std::hypot(rounding, std::sqrt(gradient.got->value->data.size()) *
                                         trial.tolerance().of(*gradient.expected));
   }
   return normalised(std::move(direction), 4 * rounding);
 }
 
-NamedArrays random_direction(Trial& trial, int step, const std::string& input, Random random) {
+SharedArrays random_direction(Trial& trial, int step, const std::string& input, Random random) {
   constexpr double kNoTangent = 1e-6;  // A unit row of one element has none.
   NamedArrays direction;
   for (const Comparison& gradient : gradients_of(trial, step, input)) {
@@ -94,12 +99,16 @@ NamedArrays random_direction(Trial& trial, int step, const std::string& input, R
   return normalised(std::move(direction), kNoTangent);
 }
 
-Batch moved(Batch batch, int step, const NamedArrays& direction, double distance) {
+Batch moved(Batch batch, int step, const SharedArrays& direction, double distance) {
   Batch::StepInputs& own = batch.steps[step];
   for (const auto& [name, part] : direction) {
-    add_scaled(own.inputs.contains(name) ? own.inputs[name] : own.shifts[name] = zeros(part.shape),
-               part, distance);
+    if (own.inputs.contains(name)) {
+      add_scaled(own.inputs[name], part, distance);
+    } else {
+      own.shifts[name] = part;
+    }
   }
+  own.shifted_by = distance;
   return batch;
 }
 
@@ -150,7 +159,7 @@ SlopeMeter::SlopeMeter(Trial& trial, int step, HeldStops held)
 
 // Twice, since the length of a step follows from the slope that is predicted.
 void SlopeMeter::fit_factor() {
-  const NamedArrays direction = gradient_direction(trial_, step_);
+  const SharedArrays direction = gradient_direction(trial_, step_);
   for (int turn = 0; turn < 2; ++turn) {
     factor_error_ = 0;
     const std::optional<Slope> slope = along(direction);
@@ -174,14 +183,14 @@ double SlopeMeter::loss_on(const Batch& batch, const std::optional<Noise>& noise
   return loss_in(run_for_slope(trial_, step_, batch, {.held = held_, .noise = noise}));
 }
 
-std::optional<Slope> SlopeMeter::along(const NamedArrays& direction) const {
+std::optional<Slope> SlopeMeter::along(const SharedArrays& direction) const {
   if (direction.empty() || breakage_) return std::nullopt;
   Slope slope;
   for (const Comparison& gradient : gradients_of(trial_, step_, "")) {
     const auto part = direction.find(gradient.expected->key.name);
     if (part == direction.end()) continue;
     slope.predicted += dot(gradient.got->value, part->second);
-    for (const double element : part->second.data) {
+    for (const double element : part->second->data) {
       slope.slack += std::abs(element) * trial_.tolerance().of(*gradient.expected);
     }
   }

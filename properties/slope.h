@@ -25,10 +25,13 @@ using HeldStops = decltype(RunOptions::held);
 // The inputs and parameters that have a gradient. A module's parameters count as one input.
 std::vector<std::string> differentiable_inputs(Trial& trial);
 
+// Whether any element of the input's gradient is other than zero.
+bool has_gradient(Trial& trial, int step, const std::string& input);
+
 // Directions have unit length, and are tangent to unit rows. Both are empty if there is none.
 // An empty `input` stands for all of them.
-NamedArrays gradient_direction(Trial& trial, int step, const std::string& input = "");
-NamedArrays random_direction(Trial& trial, int step, const std::string& input, Random random);
+SharedArrays gradient_direction(Trial& trial, int step, const std::string& input = "");
+SharedArrays random_direction(Trial& trial, int step, const std::string& input, Random random);
 
 // The run whose loss slopes are measured on. It ends after the step's forward pass.
 Run run_for_slope(Trial& trial, int step, const Batch& batch, RunOptions options);
@@ -40,7 +43,7 @@ class SlopeMeter {
   // Set if the loss cannot be computed at all in the way that this needs.
   [[nodiscard]] const std::optional<Failure>& breakage() const { return breakage_; }
   // Empty where finite differences cannot be trusted, as at a kink.
-  [[nodiscard]] std::optional<Slope> along(const NamedArrays& direction) const;
+  [[nodiscard]] std::optional<Slope> along(const SharedArrays& direction) const;
 
  private:
   void fit_factor();
@@ -59,6 +62,6 @@ class SlopeMeter {
 };
 
 // The batch with `distance` times the direction added to that step's inputs and parameters.
-Batch moved(Batch batch, int step, const NamedArrays& direction, double distance);
+Batch moved(Batch batch, int step, const SharedArrays& direction, double distance);
 
 }  // namespace rankcheck

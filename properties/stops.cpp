@@ -20,6 +20,22 @@ bool is_intended(const Stop& stop) {
   return !stop.is_sent && (stop.is_used_locally || (stop.leaves_torch && !stop.feeds_collective));
 }
 
+bool is_cut(const Stop& stop) {
+  return !is_intended(stop) && stop.feeds_collective;
+}
+
+// In x + (total(x.detach()) - x.detach()), the second stop is a part of the same loss.
+void add_twins_of_sent(std::vector<Stop>& stops) {
+  std::vector<const Array*> sent;
+  for (const Stop& stop : stops) {
+    if (stop.is_sent && !stop.is_declared) sent.push_back(&stop.value);
+  }
+  for (Stop& stop : stops) {
+    stop.is_sent |=
+        std::ranges::any_of(sent, [&](const Array* value) { return *value == stop.value; });
+  }
+}
+
 std::string place_of(const Stop& stop) {
   if (stop.place.file.empty()) return "";
   return fmt::format("{}:{}", std::filesystem::path(stop.place.file).filename().string(),
@@ -30,7 +46,8 @@ std::string place_of(const Stop& stop) {
 
 Stops::Stops(Trial& trial, int step) {
   Run run = run_for_slope(trial, step, trial.batch, {.traces_stops = true});
-  for (RankRecord& rank : run.ranks) by_rank_.push_back(std::move(rank.stops));
+  for (RankRecord& rank : run.ranks)
+    add_twins_of_sent(by_rank_.emplace_back(std::move(rank.stops)));
   if (!trial.plan.has_known_wrong_value) return;
   // Those are the subject's, and only one that the reference has too explains its gradient.
   Case so_far = trial.test_case;
@@ -45,13 +62,26 @@ Stops::Stops(Trial& trial, int step) {
   }
 }
 
-std::vector<Stops::Sites> Stops::candidates() const {
+Stops::Sites Stops::intended() const {
   Sites all;
+  for (const std::vector<Stop>& stops : by_rank_) {
+    for (const Stop& stop : stops) {
+      if (is_intended(stop)) all.insert(stop.site);
+    }
+  }
+  return all;
+}
+
+bool Stops::has_cuts() const {
+  return std::ranges::any_of(
+      by_rank_, [](const std::vector<Stop>& stops) { return std::ranges::any_of(stops, is_cut); });
+}
+
+std::vector<Stops::Sites> Stops::candidates() const {
   Sites likeliest;  // A number that has left PyTorch is mostly for a log.
   for (const std::vector<Stop>& stops : by_rank_) {
     for (const Stop& stop : stops) {
       if (!is_intended(stop)) continue;
-      all.insert(stop.site);
       if (stop.is_used_locally || (stop.is_declared && stop.feeds_collective)) {
         likeliest.insert(stop.site);
       }
@@ -64,7 +94,7 @@ std::vector<Stops::Sites> Stops::candidates() const {
     }
   };
   add(likeliest);
-  add(all);
+  add(intended());
   for (std::size_t next = 0; next < sets.size(); ++next) {
     for (const std::uint64_t site : Sites(sets[next])) {
       Sites fewer = sets[next];
@@ -107,7 +137,7 @@ std::string Stops::describe_cuts() const {
   std::set<std::string> lines;
   for (const std::vector<Stop>& stops : by_rank_) {
     for (const Stop& stop : stops) {
-      if (is_intended(stop) || !stop.feeds_collective || stop.place.file.empty()) continue;
+      if (!is_cut(stop) || stop.place.file.empty()) continue;
       lines.insert(fmt::format(
           "\nGradient stops at {}, on its way into a collective. If that is intended, {}.",
           place_of(stop),

@@ -21,6 +21,9 @@ class Stops {
   [[nodiscard]] HeldStops held(const Sites& sites) const;
   // Of the first candidate, if there is one.
   [[nodiscard]] HeldStops likeliest() const;
+  // With all of these held, only a cut can make the slope another than autograd's.
+  [[nodiscard]] Sites intended() const;
+  [[nodiscard]] bool has_cuts() const;
   [[nodiscard]] std::set<std::string> notes_on(const Sites& sites) const;
 
   // Names those that feed a collective, and what would declare them. It may be empty.

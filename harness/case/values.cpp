@@ -223,6 +223,12 @@ Array make_upstream(const Signature& signature, const Case& test_case, const Ste
   return upstream;
 }
 
+std::int64_t parameters_in(const Batch& batch) {
+  std::int64_t count = 0;
+  for (const auto& [name, array] : batch.parameters) count += std::ssize(array->data);
+  return count;
+}
+
 }  // namespace
 
 std::vector<std::string> axes_of_copies(const Signature& signature) {
@@ -257,11 +263,14 @@ std::vector<double> item_values(const Signature& signature, const Input& input,
 }
 
 std::int64_t numbers_in(const Batch& batch) {
-  std::int64_t count = 0;
-  for (const NamedArrays* arrays : {&batch.steps.front().inputs, &batch.parameters}) {
-    for (const auto& [name, array] : *arrays) count += std::ssize(array.data);
-  }
+  std::int64_t count = parameters_in(batch);
+  for (const auto& [name, array] : batch.steps.front().inputs) count += std::ssize(array.data);
   return count;
+}
+
+bool has_large_model(const Batch& batch) {
+  constexpr std::int64_t kMostParameters = 2'000'000;
+  return parameters_in(batch) > kMostParameters;
 }
 
 Batch make_batch(const Signature& signature, const Case& test_case) {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "harness/case/array.h"
+#include "harness/case/shared_array.h"
 #include "rankcheck/case.h"
 #include "rankcheck/signature.h"
 
@@ -24,20 +25,21 @@ struct Batch {
     // For a subject that returns a tensor, each rank's upstream gradient. With a declared output
     // they are whole, and there is one for each position along axes_of_copies().
     std::vector<Array> upstream;
-    NamedArrays shifts;            // Added to parameters before the step.
+    SharedArrays shifts;           // Added to parameters before the step,
+    double shifted_by = 0;         // times this.
     std::vector<DrawShape> draws;  // The reference's, where the ranks are to share them.
     // For a subject that takes its own steps, the reference's state as this one starts, and the
     // gradients that its optimizer sees.
-    NamedArrays start;
-    NamedArrays gradients;
+    SharedArrays start;
+    SharedArrays gradients;
   };
 
   std::vector<StepInputs> steps;
   // Parameters that do not start as they were built. Only the process that made the batch has this.
   std::vector<std::string> moved;
   // What parameters and buffers start as.
-  NamedArrays parameters;
-  NamedArrays buffers;
+  SharedArrays parameters;
+  SharedArrays buffers;
   bool has_unshared_draws = false;  // The reference makes some that cannot be shared.
 };
 
@@ -46,6 +48,10 @@ Batch make_batch(const Signature& signature, const Case& test_case);
 
 // Of the first step's inputs, and of the parameters.
 std::int64_t numbers_in(const Batch& batch);
+
+// Its parameters would then fill the memory if they were kept after each step, so they are
+// compared after the last. Nothing in between escapes that and the gradients of each step.
+bool has_large_model(const Batch& batch);
 
 // The averaged axes along which each rank returns the whole of a declared output. As after a
 // gather of rows, each copy then has its own upstream gradient.

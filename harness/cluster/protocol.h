@@ -102,7 +102,7 @@ struct Played {
 };
 using RankMessage = std::variant<Post, Await, Played, Ack>;
 
-RANKCHECK_MESSAGE(Batch::StepInputs, inputs, upstream, shifts, draws, start, gradients)
+RANKCHECK_MESSAGE(Batch::StepInputs, inputs, upstream, shifts, shifted_by, draws, start, gradients)
 RANKCHECK_MESSAGE(Batch, steps, parameters, buffers, has_unshared_draws)
 RANKCHECK_MESSAGE(Handling, drawing, is_shadowed, has_surrogates, frozen, has_raw_gradients,
                   keeps_gradients)

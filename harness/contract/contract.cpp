@@ -106,25 +106,26 @@ Placement Contract::placement_of_state(const std::string& name, const Batch& bat
   if (signature.layouts.empty()) return {};
   // An optimizer's state is named after its parameter, and lies as that does.
   for (const std::string& owner : {name, name.substr(0, name.rfind('.'))}) {
-    for (const NamedArrays* state : {&batch.parameters, &batch.buffers}) {
+    for (const SharedArrays* state : {&batch.parameters, &batch.buffers}) {
       const auto whole = state->find(owner);
       if (whole == state->end()) continue;
       const Input* layout = layout_of_state(signature, owner);
       if (layout == nullptr) return {};
-      return {.splits = splits_of(layout->sharding, whole->second.shape),
+      return {.splits = splits_of(layout->sharding, whole->second->shape),
               .partial = layout->sharding.partial};
     }
   }
   return {};
 }
 
-Array Contract::piece_of_state(int rank, const std::string& name, const Array& whole,
-                               const Batch& batch) const {
+SharedArray Contract::piece_of_state(int rank, const std::string& name, const SharedArray& whole,
+                                     const Batch& batch) const {
   const Placement placement = placement_of_state(name, batch);
   const bool fits = std::ranges::all_of(placement.splits, [&](const Split& split) {
-    return split.dim < std::ssize(whole.shape) && whole.shape[split.dim] == split.size;
+    return split.dim < std::ssize(whole->shape) && whole->shape[split.dim] == split.size;
   });
-  return fits ? piece_of(whole, mesh_, placement, rank) : whole;
+  if (!fits || placement.splits.empty()) return whole;
+  return piece_of(whole, mesh_, placement, rank);
 }
 
 std::uint32_t Contract::seed_of(int rank, int random_state) const {
@@ -237,10 +238,10 @@ double Contract::intended_factor(const std::string& tensor, int step, double oth
   return evaluate_factor(*factor, factor_variables(plan_.signature(), seen, step));
 }
 
-std::vector<Replica> Contract::reduce(std::span<const Array* const> pieces,
+std::vector<Replica> Contract::reduce(std::span<const SharedArray* const> pieces,
                                       const Rule& rule) const {
   std::vector<Replica> replicas = assemble(pieces, mesh_, rule.placement);
-  for (Replica& replica : replicas) scale(replica.value, 1 / rule.divisor);
+  for (Replica& replica : replicas) replica.value = scaled(replica.value, 1 / rule.divisor);
   return replicas;
 }
 

@@ -43,8 +43,8 @@ class Contract {
   [[nodiscard]] Array input_of(int rank, const Input& input, const Batch& batch, int step) const;
   // For a parameter, a buffer or an optimizer's state, whose whole shape is the reference's.
   [[nodiscard]] Placement placement_of_state(const std::string& name, const Batch& batch) const;
-  [[nodiscard]] Array piece_of_state(int rank, const std::string& name, const Array& whole,
-                                     const Batch& batch) const;
+  [[nodiscard]] SharedArray piece_of_state(int rank, const std::string& name,
+                                           const SharedArray& whole, const Batch& batch) const;
   // What a rank's generators start from, once it is built. Ranks that share a batch share that.
   [[nodiscard]] std::uint32_t seed_of(int rank, int random_state = 0) const;
 
@@ -73,7 +73,7 @@ class Contract {
                                        double otherwise = 1) const;
 
   // Given each rank's piece, or null.
-  [[nodiscard]] std::vector<Replica> reduce(std::span<const Array* const> pieces,
+  [[nodiscard]] std::vector<Replica> reduce(std::span<const SharedArray* const> pieces,
                                             const Rule& rule) const;
 
  private:

@@ -27,7 +27,7 @@ Array selected(const Array& array, int dim, const std::vector<Stretch>& stretche
   return piece;
 }
 
-Array joined_along(int dim, const std::vector<Array>& pieces) {
+Array joined_along(int dim, const std::vector<SharedArray>& pieces) {
   const Array& first = pieces.front();
   const bool are_aligned = dim > 0 && std::ranges::all_of(pieces, [&](const Array& piece) {
                              return dim < std::ssize(piece.shape) &&
@@ -83,34 +83,37 @@ void add_piece(Array& sum, const Array& piece) {
 }
 
 struct Assembler {
-  std::span<const Array* const> pieces;
+  std::span<const SharedArray* const> pieces;
   const Mesh& mesh;
   const Axes& partial;
 
-  [[nodiscard]] std::optional<Array> summed(int first) const {
+  [[nodiscard]] std::optional<SharedArray> summed(int first) const {
+    const SharedArray* only = nullptr;
     std::optional<Array> sum;
     for (const int rank : ranks_along(mesh, partial, first)) {
       if (pieces[rank] == nullptr) continue;
-      if (sum) {
-        add_piece(*sum, *pieces[rank]);
-      } else {
-        sum = *pieces[rank];
+      if (only == nullptr) {
+        only = pieces[rank];
+        continue;
       }
+      if (!sum) sum = **only;
+      add_piece(*sum, *pieces[rank]);
     }
-    return sum;
+    if (sum) return SharedArray(std::move(*sum));
+    return only != nullptr ? std::optional(*only) : std::nullopt;
   }
 
-  [[nodiscard]] std::optional<Array> joined(std::span<const Split> splits, int first) const {
+  [[nodiscard]] std::optional<SharedArray> joined(std::span<const Split> splits, int first) const {
     if (splits.empty()) return summed(first);
     const std::vector<int> ranks = ranks_along(mesh, splits.front().axes, first);
-    std::vector<Array> parts;
+    std::vector<SharedArray> parts;
     for (const int rank : ranks) {
       if (auto part = joined(splits.subspan(1), rank)) parts.push_back(std::move(*part));
     }
     if (parts.empty()) return std::nullopt;
     Array whole = joined_along(splits.front().dim, parts);
     put_in_order(splits.front(), mesh, ranks, whole);
-    return whole;
+    return SharedArray(std::move(whole));
   }
 };
 
@@ -131,7 +134,7 @@ Array piece_of(const Array& whole, const Mesh& mesh, const Placement& placement,
   return std::move(*piece);
 }
 
-std::vector<Replica> assemble(std::span<const Array* const> pieces, const Mesh& mesh,
+std::vector<Replica> assemble(std::span<const SharedArray* const> pieces, const Mesh& mesh,
                               const Placement& placement) {
   const Axes named = placement.axes();
   Axes others;
@@ -141,7 +144,7 @@ std::vector<Replica> assemble(std::span<const Array* const> pieces, const Mesh& 
   const Assembler assembler{.pieces = pieces, .mesh = mesh, .partial = placement.partial};
   std::vector<Replica> replicas;
   for (const int first : ranks_along(mesh, others, 0)) {
-    if (std::optional<Array> whole = assembler.joined(placement.splits, first)) {
+    if (std::optional<SharedArray> whole = assembler.joined(placement.splits, first)) {
       replicas.push_back({others.empty() ? std::nullopt : std::optional(first), std::move(*whole)});
     }
   }

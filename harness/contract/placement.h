@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "harness/case/mesh.h"
-#include "rankcheck/array.h"
+#include "harness/case/shared_array.h"
 
 // Cutting a tensor into the ranks' pieces, and putting it together. It knows nothing of losses.
 namespace rankcheck {
@@ -25,13 +25,13 @@ Array piece_of(const Array& whole, const Mesh& mesh, const Placement& placement,
 // The whole tensor, as some ranks hold it between them.
 struct Replica {
   std::optional<int> rank;  // The first of those, unless there can be no other replica.
-  Array value;
+  SharedArray value;
 };
 
 // The inverse of piece_of, given each rank's piece, or null for one that has none. There is one
 // replica for each position on the other axes. Pieces are joined as they are, so one of a wrong
 // size gives a replica of a wrong size.
-std::vector<Replica> assemble(std::span<const Array* const> pieces, const Mesh& mesh,
+std::vector<Replica> assemble(std::span<const SharedArray* const> pieces, const Mesh& mesh,
                               const Placement& placement);
 
 }  // namespace rankcheck

@@ -50,8 +50,8 @@ Case fixed_case(const Space& space) {
 bool is_close_on_rank_0(const Comparison& comparison, int ranks) {
   if (comparison.expected->key.kind != Kind::gradient || comparison.got->rank.value_or(0) > 0)
     return true;
-  const std::vector<double>& got = comparison.got->value.data;
-  const std::vector<double>& expected = comparison.expected->value.data;
+  const std::vector<double>& got = comparison.got->value->data;
+  const std::vector<double>& expected = comparison.expected->value->data;
   const auto seen = std::ssize(expected) / (comparison.got->by_row ? ranks : 1);
   return got.size() == expected.size() &&
          std::equal(got.begin(), got.begin() + seen, expected.begin(),

@@ -131,12 +131,12 @@ std::optional<std::string> MutantTester::find_skipped_change(const Case& test_ca
   const std::vector<Quantity>& own = plain.got().all;
   for (std::size_t i = 0; i < std::min(own.size(), mutated.all.size()); ++i) {
     const Quantity* expected = plain.reference().quantities().counterpart_of(own[i]);
-    if (expected == nullptr || !all_finite(own[i].value) || own[i].value == mutated.all[i].value)
+    if (expected == nullptr || !all_finite(own[i].value) || *own[i].value == *mutated.all[i].value)
       continue;
     plain.settle();
     // Either may be a whole tolerance off, and that grows with a tensor that is larger by design.
     const double larger = expected->size > 0 ? std::max(1.0, own[i].size / expected->size) : 1;
-    if (max_difference(own[i].value.data, mutated.all[i].value.data) >
+    if (max_difference(own[i].value->data, mutated.all[i].value->data) >
         2 * larger * plain.tolerance().of(*expected)) {
       return describe(own[i].key);
     }

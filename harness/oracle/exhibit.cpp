@@ -50,14 +50,14 @@ void add_numbers(const Comparison& mismatch, const Mesh& mesh, Trial& trial,
                  std::vector<std::vector<std::string>>& table) {
   const Array& expected = mismatch.expected->value;
   const Placement& placement = mismatch.got->placement;
-  if (mismatch.got->value.shape != expected.shape) return;
+  if (mismatch.got->value->shape != expected.shape) return;
   const bool is_sum = size_along(mesh, placement.partial) > 1;
   table[0].insert(table[0].end(),
                   {label_of(mismatch, 1) + ": expected",
                    is_sum ? fmt::format("got, over {}", spoken_list(placement.partial)) : "got"});
   for (int rank = 0; rank < size_of(mesh); ++rank) {
     const Quantity* got = replica_of(rank, *mismatch.got, mesh, trial);
-    if (got == nullptr || got->value.shape != expected.shape) continue;
+    if (got == nullptr || got->value->shape != expected.shape) continue;
     const auto [left, right] = side_by_side(
         piece_of(expected, mesh, placement, rank), piece_of(got->value, mesh, placement, rank),
         digits_for(expected, mismatch.got->value), max_abs(expected));

@@ -34,12 +34,48 @@ TrialPtr with_unmatched_parameters_frozen(TrialPtr trial) {
   const RankRecord& own = trial->subject().ranks.front();
   std::set<std::string> names;
   for (const auto& [name, start] : trial->batch.parameters) {
-    if (own.private_state.contains(name) || !own.steps.front().parameters.contains(name)) {
+    if (own.private_state.contains(name) || !own.steps.back().parameters.contains(name)) {
       names.insert(name);
     }
   }
   if (names.empty()) return trial;
   return variant_of(*trial, [&](Plan& plan) { plan.handling.frozen.merge(names); });
+}
+
+// It comes with the names of the autograd classes that were replaced.
+std::pair<TrialPtr, std::set<std::string>> written_out_from(Trial& trial) {
+  TrialPtr written_out = variant_of(trial, [](Plan& plan) {
+    drop_reference(plan);
+    plan.handling.has_surrogates = true;
+  });
+  if (is_half(trial.tolerance().dtype())) written_out = shadow_of(*written_out);
+  std::set<std::string> replaced;
+  for (const RankRecord& rank : written_out->subject().ranks) {
+    replaced.insert(rank.surrogates.begin(), rank.surrogates.end());
+  }
+  return {written_out, replaced};
+}
+
+// Behind a class that rounds, the loss is flat, and so agrees with a gradient that has been lost.
+void judge_behind_flat_classes(Judged& judged, const Question& question) {
+  Trial& trial = *judged.trial;
+  if (!question.thorough || !judged.holds() || !has_item(judged.outcome.judged, "descent") ||
+      trial.plan.reference_kind == Plan::Reference::family || trial.plan.runtime() == nullptr) {
+    return;
+  }
+  const auto is_zero = [](const Quantity& each) {
+    return each.key.kind == Kind::gradient && each.size == 0;
+  };
+  if (trial.plan.subject.declaration.stops.empty() &&
+      std::ranges::none_of(trial.got().all, is_zero)) {
+    return;
+  }
+  const auto [written_out, replaced] = written_out_from(trial);
+  if (written_out->subject().failure || replaced.empty()) return;
+  Question slopes = question;
+  slopes.properties = {"descent"};
+  if (Judged own = evaluated(written_out, slopes); own.fails_in_numbers())
+    judged.add(std::move(own));
 }
 
 // A gradient that is altered on purpose need be neither the reference's nor the slope of the loss.
@@ -50,16 +86,11 @@ Judged behind_intended_changes(Judged judged, const Question& question) {
   const std::string property = judged.outcome.failure ? judged.outcome.failure->property : "";
   const bool may_be_intended = property == "descent" ? declares || trial.plan.runtime() != nullptr
                                                      : declares && property == "gradient";
-  if (!may_be_intended) return judged;
-  TrialPtr written_out = variant_of(trial, [](Plan& plan) {
-    drop_reference(plan);
-    plan.handling.has_surrogates = true;
-  });
-  if (is_half(judged.trial->tolerance().dtype())) written_out = shadow_of(*written_out);
-  std::set<std::string> replaced;
-  for (const RankRecord& rank : written_out->subject().ranks) {
-    replaced.insert(rank.surrogates.begin(), rank.surrogates.end());
+  if (!may_be_intended) {
+    judge_behind_flat_classes(judged, question);
+    return judged;
   }
+  const auto [written_out, replaced] = written_out_from(*judged.trial);
   if (written_out->subject().failure || (replaced.empty() && !declares)) return judged;
   Question slopes = question;
   slopes.properties = {"descent"};
@@ -120,7 +151,7 @@ void judge_shadow(Judged& judged, const Question& question) {
 }
 
 bool has_parameter_among(Trial& trial, const std::set<std::string>& names) {
-  const NamedArrays& own = trial.subject().ranks.front().steps.front().parameters;
+  const SharedArrays& own = trial.subject().ranks.front().steps.back().parameters;
   return std::ranges::any_of(names, [&](const std::string& name) { return own.contains(name); });
 }
 
@@ -158,6 +189,15 @@ void judge_own_state(Judged& judged, const Question& question) {
       "stay so");
   if (trial->plan.has_reference() && has_parameter_among(*trial, trial->uncompared)) {
     judged.add(judge_against(Plan::Reference::none));
+  }
+}
+
+// The ranks' models are the most that is ever in memory at once.
+void run_ranks_first(Trial& trial, const Question& question) {
+  const Run& run = trial.subject();
+  if (!run.failure && !run.ops.draws && question.thorough && trial.test_case.world_size() > 1 &&
+      question.properties.contains("determinism")) {
+    trial.rerun_early();
   }
 }
 
@@ -208,6 +248,7 @@ Judged judge_case(Trial& trial, const Question& question) {
   if (trial.plan.owns_steps() && !question.properties.contains("gradient")) {
     given = variant_of(trial, [](Plan& plan) { plan.handling.keeps_gradients = true; });
   }
+  if (has_large_model(given->batch)) run_ranks_first(*given, question);
   if (is_seen_to_draw(*given)) return judge_with_draws(given, question);
   Judged judged = judge_repeatable(given, question);
   if (has_hidden_draws(*given, judged, question)) return judge_with_draws(given, question);

@@ -26,14 +26,15 @@ bool looks_model_parallel(Trial& trial) {
     const auto& [name, gradient] = each;
     const auto input = std::ranges::find(signature.inputs, name, &Input::name);
     const auto other = second.gradients.find(name);
-    if ((input != signature.inputs.end() && input->is_split()) || gradient.shape.size() < 2 ||
+    if ((input != signature.inputs.end() && input->is_split()) || gradient->shape.size() < 2 ||
         other == second.gradients.end()) {
       return false;
     }
     const auto whole = trial.batch.parameters.find(name);
-    if (whole != trial.batch.parameters.end() && whole->second.shape != gradient.shape) return true;
+    if (whole != trial.batch.parameters.end() && whole->second->shape != gradient->shape)
+      return true;
     const bool is_summed = input != signature.inputs.end() && run.waits_in_backward > 0 &&
-                           gradient == other->second && max_abs(gradient) > 0;
+                           *gradient == *other->second && max_abs(gradient) > 0;
     return is_summed || have_disjoint_supports(gradient, other->second);
   });
 }

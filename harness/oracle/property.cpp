@@ -21,7 +21,7 @@ Mismatch evidence_of(const Comparison& mismatch, double tolerance) {
   const Quantity& expected = *mismatch.expected;
   Mismatch evidence{.key = expected.key,
                     .shape = got.shape,
-                    .expected_shape = expected.value.shape,
+                    .expected_shape = expected.value->shape,
                     .error = mismatch.error,
                     .size = expected.size,
                     .tolerance = tolerance};

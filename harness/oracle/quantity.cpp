@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
+#include <tuple>
 #include <utility>
 
 #include "harness/base/text.h"
@@ -44,11 +46,17 @@ class Reducer {
     std::ranges::stable_sort(result_.all, {}, [](const Quantity& quantity) {
       return std::pair(quantity.key.step, quantity.key.kind);
     });
+    std::vector<std::size_t>& indices = result_.in_order_of_keys;
+    indices.resize(result_.all.size());
+    std::iota(indices.begin(), indices.end(), 0);
+    std::ranges::sort(indices, {}, [&](const std::size_t& index) {
+      return std::tie(result_.all[index].key, index);
+    });
     return std::move(result_);
   }
 
  private:
-  using Member = NamedArrays StepRecord::*;
+  using Member = SharedArrays StepRecord::*;
 
   [[nodiscard]] bool of_reference() const { return reference_ == nullptr; }
   [[nodiscard]] int ranks() const { return static_cast<int>(run_.ranks.size()); }
@@ -72,7 +80,7 @@ class Reducer {
   void for_each_holder(Member member, const std::string& name, int first, int count,
                        const Visit& visit) const {
     for (int rank = first; rank < first + count; ++rank) {
-      const NamedArrays& arrays = record(rank).*member;
+      const SharedArrays& arrays = record(rank).*member;
       if (const auto found = arrays.find(name); found != arrays.end()) visit(rank, found->second);
     }
   }
@@ -93,13 +101,13 @@ class Reducer {
   template <typename Piece>
   [[nodiscard]] std::vector<Quantity> reduced(const QuantityKey& key, const Rule& rule,
                                               const Piece& piece) const {
-    std::vector<const Array*> pieces(ranks());
+    std::vector<const SharedArray*> pieces(ranks());
     for (int rank = 0; rank < ranks(); ++rank) pieces[rank] = piece(record(rank));
     return reduced_pieces(key, rule, pieces);
   }
 
-  [[nodiscard]] std::vector<Quantity> reduced_pieces(const QuantityKey& key, const Rule& rule,
-                                                     std::span<const Array* const> pieces) const {
+  [[nodiscard]] std::vector<Quantity> reduced_pieces(
+      const QuantityKey& key, const Rule& rule, std::span<const SharedArray* const> pieces) const {
     const bool on_mesh = !case_.axes.empty();
     std::vector<Quantity> quantities;
     for (auto& [rank, value] : contract_.reduce(pieces, rule)) {
@@ -122,13 +130,13 @@ class Reducer {
   // Each rank's value, or NaN where one that must have it has none.
   [[nodiscard]] std::vector<Quantity> reduced_term(const std::string& name,
                                                    const Rule& rule) const {
-    std::vector<Array> values(ranks());
-    std::vector<const Array*> pieces(ranks());
+    std::vector<SharedArray> values(ranks());
+    std::vector<const SharedArray*> pieces(ranks());
     for (int rank = 0; rank < ranks(); ++rank) {
       const auto found = record(rank).terms.find(name);
       const bool has_it = found != record(rank).terms.end();
       if (!has_it && !contract_.is_replicated(name)) continue;
-      values[rank].data = {has_it ? found->second : std::nan("")};
+      values[rank] = Array{.data = {has_it ? found->second : std::nan("")}};
       pieces[rank] = &values[rank];
     }
     return reduced_pieces(key(Kind::term, name), rule, pieces);
@@ -140,14 +148,15 @@ class Reducer {
         std::ranges::max_element(terms, {}, [](const auto& term) { return term.second.size(); });
     for (Quantity total : terms.empty() ? std::vector<Quantity>(1) : most->second) {
       total.key = key(Kind::loss, kLoss);
-      total.value = {.data = {0}};
+      Array sum{.data = {0}};
       for (const auto& [rule, replicas] : terms) {
         const int first =
             first_along(contract_.mesh(), rule.placement.partial, total.rank.value_or(0));
         for (const Quantity& each : replicas) {
-          if (each.rank.value_or(0) == first) add_scaled(total.value, each.value, 1);
+          if (each.rank.value_or(0) == first) add_scaled(sum, each.value, 1);
         }
       }
+      total.value = std::move(sum);
       add(std::move(total));
     }
   }
@@ -222,7 +231,9 @@ class Reducer {
          reduced(key(Kind::gradient, name), rule, piece_in(&StepRecord::gradients, name))) {
       if (of_unit_rows) {
         each.size = max_abs(each.value);
-        remove_radial_part(each.value, batch_.steps[step_].inputs.at(name));
+        Array tangent = each.value;
+        remove_radial_part(tangent, batch_.steps[step_].inputs.at(name));
+        each.value = std::move(tangent);
       }
       add(std::move(each));
     }
@@ -248,7 +259,7 @@ class Reducer {
     Array whole;
     bool each_is_whole = expected != nullptr;
     for_each_holder(&StepRecord::exposed, key.name, key.group * ranks_per_group(),
-                    ranks_per_group(), [&](int rank, const Array& part) {
+                    ranks_per_group(), [&](int rank, const SharedArray& part) {
                       each_is_whole = each_is_whole && same_shape(part, expected->value);
                       copies.push_back({.key = key, .rank = rank, .value = part});
                       if (position_along(contract_.mesh(), other_axes(), rank) == 0) {
@@ -272,7 +283,7 @@ class Reducer {
         continue;
       }
       if (kind == Kind::buffer && add_as_rows_of_reference(name)) continue;
-      for_each_holder(member, name, 0, ranks(), [&](int rank, const Array& array) {
+      for_each_holder(member, name, 0, ranks(), [&](int rank, const SharedArray& array) {
         add({.key = key(kind, name, rank / ranks_per_group()), .rank = rank, .value = array});
       });
     }
@@ -283,10 +294,14 @@ class Reducer {
   bool add_as_rows_of_reference(const std::string& name) {
     const Quantity* expected = of_reference() ? nullptr : reference_->find(key(Kind::buffer, name));
     if (expected == nullptr || ranks() == 1 || plan_.signature().is_layer()) return false;
+    std::size_t elements = 0;
+    for_each_holder(&StepRecord::buffers, name, 0, ranks(),
+                    [&](int, const Array& part) { elements += part.data.size(); });
+    if (elements != expected->value->data.size()) return false;
     Array whole;
     for_each_holder(&StepRecord::buffers, name, 0, ranks(),
                     [&](int, const Array& part) { append_rows(whole, part); });
-    if (whole.data.empty() || whole.shape != expected->value.shape ||
+    if (whole.data.empty() || whole.shape != expected->value->shape ||
         has_only_whole_numbers(whole)) {
       return false;
     }
@@ -308,8 +323,10 @@ class Reducer {
 }  // namespace
 
 const Quantity* Quantities::find(const QuantityKey& key) const {
-  const auto found = std::ranges::find(all, key, &Quantity::key);
-  return found == all.end() ? nullptr : &*found;
+  const auto found = std::ranges::lower_bound(
+      in_order_of_keys, key, {},
+      [&](std::size_t index) -> const QuantityKey& { return all[index].key; });
+  return found != in_order_of_keys.end() && all[*found].key == key ? &all[*found] : nullptr;
 }
 
 const Quantity* Quantities::counterpart_of(const Quantity& other) const {
@@ -324,7 +341,7 @@ const Quantity* Quantities::counterpart_of(const Quantity& other) const {
 
 double Quantities::distance_to(const Quantity& other) const {
   const Quantity* own = counterpart_of(other);
-  return own == nullptr ? HUGE_VAL : max_difference(own->value.data, other.value.data);
+  return own == nullptr ? HUGE_VAL : max_difference(own->value->data, other.value->data);
 }
 
 Quantities reduce_reference(const Plan& plan, const Case& test_case, const Batch& batch,

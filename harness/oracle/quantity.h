@@ -19,7 +19,7 @@ struct Quantity {
   QuantityKey key;
   std::optional<int> rank;  // Set where each rank must hold the whole tensor.
   bool by_row = false;      // It is the ranks' parts, one after the other.
-  Array value;
+  SharedArray value;
   double size = 0;      // The largest element, before any radial part was removed.
   Placement placement;  // Set on a mesh.
 };
@@ -27,6 +27,7 @@ struct Quantity {
 struct Quantities {
   std::vector<Quantity> all;  // By step, then kind; gradients in the order of the inputs.
   std::set<std::string> skipped;
+  std::vector<std::size_t> in_order_of_keys;  // Indices into `all`.
 
   [[nodiscard]] const Quantity* find(const QuantityKey& key) const;
   // The one with the same key; of the same rank, if several ranks have one.

@@ -61,7 +61,7 @@ std::optional<std::string> Reference::find_nondeterminism(int random_state) cons
   for (const Quantity& quantity : quantities_.all) {
     const Quantity* other = again.counterpart_of(quantity);
     if (other == nullptr ||
-        max_difference(quantity.value.data, other->value.data) > kRounding * largest) {
+        max_difference(quantity.value->data, other->value->data) > kRounding * largest) {
       return describe(quantity.key);
     }
   }

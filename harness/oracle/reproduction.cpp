@@ -88,7 +88,7 @@ class Writer {
       json["steps"].push_back(each);
     }
     // A module input is built from a fixed seed, and may be large.
-    for (const NamedArrays* state : {&batch.parameters, &batch.buffers}) {
+    for (const SharedArrays* state : {&batch.parameters, &batch.buffers}) {
       for (const auto& [name, array] : *state) {
         const bool has_layout = !plan.signature().layouts.empty();
         for (int rank = 0; has_layout && rank < contract.ranks(); ++rank) {

@@ -18,9 +18,18 @@ double leeway_in(Dtype dtype) {
 // The varied run moves a constant by half of what rounding may, and several may cancel.
 constexpr double kConstantsMargin = 4;
 
+// One that the reference has too explains no difference.
+bool has_own_eps(Trial& trial) {
+  RunOptions options = trial.subject_options;
+  options.watch = true;
+  return run_subject(trial.plan, trial.test_case, trial.batch, options).ops.epsilons !=
+         trial.reference().rerun({.watch = true}).ops.epsilons;
+}
+
 Quantities quantities_of_subject(Trial& trial, const Plan& plan, bool varies_constants) {
   RunOptions options = trial.subject_options;
   options.varies_constants = varies_constants;
+  options.drops_eps = varies_constants && has_own_eps(trial);
   const Run run = run_subject(plan, trial.test_case, trial.batch, options);
   return run.failure ? Quantities() : trial.reduce(run);
 }

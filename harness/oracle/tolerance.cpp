@@ -45,33 +45,42 @@ Tolerance::Tolerance(const Reference& reference, Dtype dtype, std::uint64_t seed
       seed_(seed),
       exact_output_(exact_output),
       deviations_(reference.quantities().all.size()),
-      admitted_(deviations_.size()) {}
+      admitted_(deviations_.size()) {
+  for (const Quantity& each : reference.quantities().all) {
+    double& largest = largest_of_kind_[each.key.kind];
+    largest = std::max(largest, each.size);
+  }
+}
 
 std::size_t Tolerance::index_of(const Quantity& expected) const {
   return &expected - reference_->quantities().all.data();
 }
 
-double Tolerance::of(const Quantity& expected) const {
-  if (exact_output_ && expected.key.kind == Kind::output) return 0;
+double Tolerance::with_deviation(const Quantity& expected, double deviation) const {
   const Precision& precision = precision_of(dtype_);
-  const std::size_t index = index_of(expected);
-  return std::max(admitted_[index],
-                  margin_for(dtype_) * (deviations_[index] + (precision.roundoff * expected.size) +
-                                        precision.underflow));
+  return margin_for(dtype_) *
+         (deviation + (precision.roundoff * expected.size) + precision.underflow);
 }
 
-bool Tolerance::is_vacuous(const Quantity& expected) const {
+double Tolerance::of(const Quantity& expected) const {
+  if (exact_output_ && expected.key.kind == Kind::output) return 0;
+  const std::size_t index = index_of(expected);
+  return std::max(admitted_[index], with_deviation(expected, deviations_[index]));
+}
+
+bool Tolerance::is_vacuous(const Quantity& expected, double error) const {
   // A tolerance of over a quarter of a tensor could hide the mildest usual fault, a factor such as
   // (W-1)/W. A tensor that should be zero, as a key's bias in attention, has no size of its own,
   // and counts as checked if it is held to a thousandth of its peers.
   constexpr double kOfPeers = 1024;
   const std::size_t index = index_of(expected);
-  if (expected.size == 0 && deviations_[index] == 0 && admitted_[index] == 0) return false;
-  double peers = 0;
-  for (const Quantity& other : reference_->quantities().all) {
-    if (other.key.kind == expected.key.kind) peers = std::max(peers, other.size);
+  if (expected.size == 0 && (error == 0 || (deviations_[index] == 0 && admitted_[index] == 0))) {
+    return false;
   }
-  return of(expected) > std::max(expected.size / 4, peers / kOfPeers);
+  const double least = std::min(of(expected), with_deviation(expected, 0));
+  const double needed = error <= least ? least : of(expected);
+  const double peers = largest_of_kind_.at(expected.key.kind);
+  return needed > std::max(expected.size / 4, peers / kOfPeers);
 }
 
 bool Tolerance::refine() {

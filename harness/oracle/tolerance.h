@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -25,8 +26,9 @@ class Tolerance {
 
   // `expected` is one of the reference's own quantities, here and below.
   [[nodiscard]] double of(const Quantity& expected) const;
-  // Whether a result within the tolerance says next to nothing.
-  [[nodiscard]] bool is_vacuous(const Quantity& expected) const;
+  // Whether a result with this error says next to nothing. One that the least tolerance admits is
+  // right, however far noise has moved the reference, as it may at a tie.
+  [[nodiscard]] bool is_vacuous(const Quantity& expected, double error) const;
 
   // Makes one more noisy run. False if all have been made.
   bool refine();
@@ -36,6 +38,7 @@ class Tolerance {
   void allow(const Quantity& expected, double error);
 
  private:
+  [[nodiscard]] double with_deviation(const Quantity& expected, double deviation) const;
   [[nodiscard]] std::size_t index_of(const Quantity& expected) const;
 
   const Reference* reference_;
@@ -47,6 +50,7 @@ class Tolerance {
   std::optional<Failure> obstacle_;
   std::vector<double> deviations_;  // D
   std::vector<double> admitted_;
+  std::map<Kind, double> largest_of_kind_;
 };
 
 }  // namespace rankcheck

@@ -17,8 +17,9 @@ namespace rankcheck {
 namespace {
 
 double error_of(const Quantity& got, const Quantity& expected) {
-  return same_shape(got.value, expected.value) ? max_difference(got.value.data, expected.value.data)
-                                               : HUGE_VAL;
+  return same_shape(got.value, expected.value)
+             ? max_difference(got.value->data, expected.value->data)
+             : HUGE_VAL;
 }
 
 // It is then one that each rank keeps for itself, as cached labels or a shard of a moment are.
@@ -47,6 +48,21 @@ void Trial::run_subject_under(Instrument* instrument) {
   subject_ = run_subject(plan, test_case, batch, options);
   if (subject_->misuse) throw UsageError(*subject_->misuse);
   call_warnings = subject_->warnings;
+}
+
+Run Trial::rerun(std::uint32_t schedule, int random_state) {
+  if (early_rerun_ && schedule == other_schedule() && random_state == 0) {
+    return *std::exchange(early_rerun_, std::nullopt);
+  }
+  RunOptions options = subject_options;
+  options.random_state = random_state;
+  Case rescheduled = test_case;
+  rescheduled.schedule = schedule;
+  return run_subject(plan, rescheduled, batch, options);
+}
+
+void Trial::rerun_early() {
+  early_rerun_ = rerun(other_schedule(), 0);
 }
 
 Reference& Trial::reference() {
@@ -134,7 +150,7 @@ void Trial::pair_up() {
       comparisons_.push_back({expected, &quantity, error_of(quantity, *expected)});
     }
   }
-  static const Quantity missing{.value = {.shape = {0}}};
+  static const Quantity missing{.value = zeros({0})};
   for (const Quantity& expected : expected_ones.all) {
     const Kind kind = expected.key.kind;
     if (matched.contains(&expected) || (kind != Kind::buffer && kind != Kind::parameter)) continue;
@@ -145,6 +161,11 @@ void Trial::pair_up() {
     }
   }
   note_state_not_compared();
+  if (test_case.steps.size() > 1 && !plan.owns_steps() && has_large_model(batch)) {
+    notes.insert(
+        "its model is large, so its gradients are compared in each step, and its parameters after "
+        "the last");
+  }
   for (const std::string& name : subject().ranks.front().left_out) {
     notes.insert(
         fmt::format("the term {} is not compared: it is no scalar, and no part of the loss", name));
@@ -289,7 +310,8 @@ std::optional<Dtype> Trial::narrower_than(Dtype dtype) {
 
 bool Trial::is_inconclusive() {
   return mismatches().empty() && std::ranges::any_of(comparisons_, [&](const Comparison& each) {
-           return tolerance_->is_vacuous(*each.expected);
+           return tolerance_->is_vacuous(*each.expected,
+                                         effort == Effort::full ? HUGE_VAL : each.error);
          });
 }
 

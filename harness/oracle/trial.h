@@ -48,6 +48,12 @@ class Trial {
   const Run& subject();
   // Makes that run now, and watches it alone.
   void run_subject_under(Instrument* instrument);
+  [[nodiscard]] std::uint32_t other_schedule() const { return test_case.schedule + 1; }
+  // A further run of the subject.
+  Run rerun(std::uint32_t schedule, int random_state);
+  // Makes the one for other_schedule() now, while the reference takes no memory. Results that
+  // agree with the first run's take none either.
+  void rerun_early();
   Reference& reference();
   // What further runs of the subject, and of a reference that is not a family's, show of their ops.
   const OpSummary& watched();
@@ -82,6 +88,7 @@ class Trial {
   [[nodiscard]] Standing standing() const;
 
   std::optional<Run> subject_;
+  std::optional<Run> early_rerun_;
   std::optional<Reference> reference_;
   std::optional<OpSummary> watched_;
   std::optional<Quantities> got_;

@@ -26,8 +26,8 @@ std::optional<Array> errors_in(const Quantities& got, Trial& trial) {
     const Quantity* own = got.counterpart_of(*each.got);
     if (own == nullptr || !same_shape(own->value, each.expected->value)) return std::nullopt;
     const double size = std::max(each.expected->size, each.got->size);
-    for (std::size_t i = 0; i < own->value.data.size(); ++i) {
-      errors.data.push_back((own->value.data[i] - each.expected->value.data[i]) / size);
+    for (std::size_t i = 0; i < own->value->data.size(); ++i) {
+      errors.data.push_back((own->value->data[i] - each.expected->value->data[i]) / size);
     }
   }
   return all_finite(errors) ? std::optional(errors) : std::nullopt;

@@ -153,7 +153,7 @@ bool RepairSearch::mends_wrong_tensor(const Repair& all, const Repair& added,
                                    ? quantity.key == mismatch->key
                                    : is_value(quantity.key.kind) && quantity.key.step == 0;
     return !must_be_right || expected == nullptr ||
-           max_difference(quantity.value.data, expected->value.data) <=
+           max_difference(quantity.value->data, expected->value->data) <=
                trial.tolerance().of(*expected);
   };
   return got && std::ranges::all_of(got->all, is_right);

@@ -74,23 +74,24 @@ Implementation::Tensors Implementation::tensors() const {
 }
 
 void Implementation::load(const std::string& name, const at::Tensor& tensor,
-                          const NamedArrays& start, bool overwrites, RankRecord& record) const {
+                          const SharedArrays& start, bool overwrites, RankRecord& record) const {
   RankContext& context = RankContext::current();
   if (is_hosted(tensor)) {
     record.has_uneven_state |= context.host->is_uneven_beyond(tensor, role_.contract.averaged());
   }
   const auto found = start.find(name);
-  const Array own = found == start.end() ? Array()
-                                         : role_.contract.piece_of_state(
-                                               context.rank, name, found->second, role_.batch);
+  const SharedArray own =
+      found == start.end()
+          ? SharedArray()
+          : role_.contract.piece_of_state(context.rank, name, found->second, role_.batch);
   // The start was built in the case's dtype.
   const auto starts_alike = [&] {
     const at::Tensor whole = whole_of(tensor);
     const PlainOps plain;
-    return to_array(whole) == own ||
-           (role_.in_float64 && to_array(whole.to(scalar_type_of(role_.test_case.dtype))) == own);
+    return to_array(whole) == *own ||
+           (role_.in_float64 && to_array(whole.to(scalar_type_of(role_.test_case.dtype))) == *own);
   };
-  if (found == start.end() || tensor.sizes() != own.shape || (!overwrites && !starts_alike())) {
+  if (found == start.end() || tensor.sizes() != own->shape || (!overwrites && !starts_alike())) {
     record.private_state[name] = to_array(whole_of(tensor));
   } else if (overwrites || role_.in_float64) {
     assign_whole(tensor, own);
@@ -118,12 +119,12 @@ void Implementation::check_layouts(const State& state) const {
       if (whole == batch.parameters.end() || role_.plan.skips(name)) continue;
       const Shape wanted =
           role_.contract.piece_of_state(RankContext::current().rank, name, whole->second, batch)
-              .shape;
+              ->shape;
       if (tensor.sizes() == wanted) continue;
       throw UsageError(fmt::format(
           R"(its parameter {} has the shape {} on one device and {} on the mesh {}, where {} {}; )"
           R"(name the dim that is split, as in layouts={{"{}": "h/{} d"}})",
-          name, whole->second.shape, tensor.sizes().vec(), role_.contract.mesh(),
+          name, whole->second->shape, tensor.sizes().vec(), role_.contract.mesh(),
           layout_of_state(signature, name) != nullptr ? "its layout gives" : "no layout means",
           wanted, signature.has_modules() ? name.substr(name.find('.') + 1) : name,
           signature.mesh.back()));

@@ -40,7 +40,7 @@ class Implementation {
   void seed(std::uint64_t value, bool host_too) const;
   [[nodiscard]] State state() const;
   void load_state(RankRecord& record) const;
-  void load(const std::string& name, const at::Tensor& tensor, const NamedArrays& start,
+  void load(const std::string& name, const at::Tensor& tensor, const SharedArrays& start,
             bool overwrites, RankRecord& record) const;
   void check_layouts(const State& state) const;
 

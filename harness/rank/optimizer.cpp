@@ -10,7 +10,7 @@
 namespace rankcheck {
 namespace {
 
-Array summed_along(const Axes& axes, const Mesh& mesh, const Array& gradient) {
+SharedArray summed_along(const Axes& axes, const Mesh& mesh, const SharedArray& gradient) {
   const RankContext& context = RankContext::current();
   if (size_along(mesh, axes) == 1) return gradient;
   std::vector total{to_tensor(gradient, at::kDouble, Layout::contiguous, context.device)};
@@ -22,14 +22,14 @@ Array summed_along(const Axes& axes, const Mesh& mesh, const Array& gradient) {
 }  // namespace
 
 void take_sgd_step(const Role& role, const RankRecord& record, const NamedTensors& parameters,
-                   const NamedArrays& gradients, RunTaps& taps) {
+                   const SharedArrays& gradients, RunTaps& taps) {
   for (const auto& [name, parameter] : parameters) {
     if (!parameter.requires_grad()) continue;
     parameter.mutable_grad().reset();
     if (record.private_state.contains(name) || !role.contract.takes_steps(name)) continue;
     const Rule rule = role.contract.gradient_rule(name, record.synced_parameters.contains(name),
                                                   role.batch, RankContext::current().step);
-    const Array& own = gradients.at(name);
+    const SharedArray& own = gradients.at(name);
     Array updated = to_array(whole_of(parameter));
     add_scaled(updated, summed_along(rule.placement.partial, role.contract.mesh(), own),
                -kLearningRate / rule.divisor);

@@ -9,6 +9,6 @@ namespace rankcheck {
 // The trainer's part of a step: SGD with the gradient that DDP would give, less any factor that
 // the author intends. `gradients` are the rank's own, and the parameters' are cleared.
 void take_sgd_step(const Role& role, const RankRecord& record, const NamedTensors& parameters,
-                   const NamedArrays& gradients, RunTaps& taps);
+                   const SharedArrays& gradients, RunTaps& taps);
 
 }  // namespace rankcheck

@@ -19,7 +19,7 @@ OwnStep::~OwnStep() {
 }
 
 void OwnStep::load_start() const {
-  const NamedArrays& start = role_.batch.steps[context_.step].start;
+  const SharedArrays& start = role_.batch.steps[context_.step].start;
   if (start.empty()) return;
   const auto [parameters, buffers, optimizer] = implementation_.tensors();
   for (const NamedTensors* tensors : {&parameters, &buffers, &optimizer}) {
@@ -29,9 +29,9 @@ void OwnStep::load_start() const {
           rank_.private_state.contains(name)) {
         continue;
       }
-      const Array own =
+      const SharedArray own =
           role_.contract.piece_of_state(context_.rank, name, whole->second, role_.batch);
-      if (tensor.sizes() == own.shape) assign_whole(tensor, own);
+      if (tensor.sizes() == own->shape) assign_whole(tensor, own);
     }
   }
 }
@@ -62,13 +62,14 @@ Array OwnStep::gradient_of(const at::Tensor& parameter) const {
 // Adam turns the sign of a gradient that is all rounding into a whole step. The gradient itself has
 // been recorded, so a fault in it is still seen.
 void OwnStep::replace_gradient(const std::string& name, const at::Tensor& gradient) {
-  const NamedArrays& given = role_.batch.steps[context_.step].gradients;
+  const SharedArrays& given = role_.batch.steps[context_.step].gradients;
   const auto whole = given.find(name);
   if (whole == given.end() || !gradient.defined() || gradient.is_sparse()) return;
-  const Array own = role_.contract.piece_of_state(context_.rank, name, whole->second, role_.batch);
-  if (gradient.sizes() != own.shape) return;
+  const SharedArray own =
+      role_.contract.piece_of_state(context_.rank, name, whole->second, role_.batch);
+  if (gradient.sizes() != own->shape) return;
   assign_whole(gradient, own);
-  taps_.introduce(gradient, &own);
+  taps_.introduce(gradient, &*own);
 }
 
 void OwnStep::before_step(const std::vector<at::Tensor>& parameters, bool may_replace) {
@@ -106,14 +107,16 @@ void OwnStep::end() {
   context_.optimizer_watch = nullptr;
   for (const auto& [name, parameter] : parameters_) {
     const Array now = to_array(whole_of(parameter));
-    has_changed_ |= now != before_.at(name) && !has_nan(before_.at(name));
+    has_changed_ |= now != *before_.at(name) && !has_nan(before_.at(name));
   }
   RunSetup::current().remarks.owns_steps |= has_changed_;
   if (has_stepped() && seen_.empty()) taps_.note_kink();
 }
 
-NamedArrays OwnStep::take_gradients() {
-  if (role_.plan.handling.has_raw_gradients) return std::move(from_autograd_);
+SharedArrays OwnStep::take_gradients() {
+  if (role_.plan.handling.has_raw_gradients) {
+    return {std::move_iterator(from_autograd_.begin()), std::move_iterator(from_autograd_.end())};
+  }
   seen_.merge(seen_unless_it_communicates_);
   if (has_changed_ && !has_optimizer_) {
     rank_.notes.insert(

@@ -24,7 +24,7 @@ class OwnStep final : public OptimizerWatch {
 
   [[nodiscard]] bool has_stepped() const override { return has_optimizer_ || has_changed_; }
   // For one that is known to: the gradients that are to be compared.
-  NamedArrays take_gradients();
+  SharedArrays take_gradients();
 
  private:
   void load_start() const;
@@ -38,9 +38,9 @@ class OwnStep final : public OptimizerWatch {
   RankRecord& rank_;
   RankContext& context_ = RankContext::current();
   NamedTensors parameters_;
-  NamedArrays before_;
-  NamedArrays seen_;
-  NamedArrays seen_unless_it_communicates_;
+  SharedArrays before_;
+  SharedArrays seen_;
+  SharedArrays seen_unless_it_communicates_;
   NamedArrays from_autograd_;
   std::vector<std::pair<at::Tensor, unsigned>> hooks_;
   bool has_optimizer_ = false;

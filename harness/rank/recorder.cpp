@@ -49,7 +49,7 @@ void Recorder::record_gradients(const NamedTensors& leaves, StepRecord& record) 
   }
 }
 
-void Recorder::record_values(const NamedTensors& tensors, NamedArrays& arrays) const {
+void Recorder::record_values(const NamedTensors& tensors, SharedArrays& arrays) const {
   for (const auto& [name, tensor] : tensors) arrays[name] = taps_.values_of(tensor);
 }
 

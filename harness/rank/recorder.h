@@ -16,7 +16,7 @@ class Recorder {
   // Of those that require one. A missing gradient is zeros.
   void record_gradients(const NamedTensors& leaves, StepRecord& record) const;
 
-  void record_values(const NamedTensors& tensors, NamedArrays& arrays) const;
+  void record_values(const NamedTensors& tensors, SharedArrays& arrays) const;
 
   // What the subject has exposed and drawn, which the context then forgets.
   void record_submissions(RankContext& context, StepRecord& record) const;

@@ -93,7 +93,7 @@ bool TrainingLoop::ends_after_forward() const {
 }
 
 void TrainingLoop::prepare_state(int step) {
-  const NamedArrays& shifts = role_.batch.steps[step].shifts;
+  const SharedArrays& shifts = role_.batch.steps[step].shifts;
   if (shifts.empty() && !taps_.needs_introductions()) return;
   const auto [parameters, buffers, optimizer] = implementation_.tensors();
   for (const auto& [name, buffer] : buffers) {
@@ -109,7 +109,8 @@ void TrainingLoop::prepare_state(int step) {
     }
     Array values = to_array(whole_of(parameter));
     add_scaled(values,
-               role_.contract.piece_of_state(context_.rank, name, shift->second, role_.batch), 1);
+               role_.contract.piece_of_state(context_.rank, name, shift->second, role_.batch),
+               role_.batch.steps[step].shifted_by);
     assign_whole(parameter, values);
     taps_.introduce(parameter, &values);
   }
@@ -166,7 +167,7 @@ void TrainingLoop::backward_from_terms(const NamedTensors& terms) {
 }
 
 void TrainingLoop::backward_from_output(const at::Tensor& output, int step, StepRecord& record) {
-  record.output = taps_.values_of(output);
+  record.output.emplace(taps_.values_of(output));
   const auto [root, gradient, layout] = feeder_.upstream_of(output, *record.output, step);
   record.terms[""] = dot(taps_.values_of(root), gradient);
   record.terms_of_loss = {""};
@@ -200,7 +201,10 @@ void TrainingLoop::update_state(StepRecord& record, OwnStep* own_step) {
     recorder_.record_gradients(parameters, record);
     take_sgd_step(role_, record_, parameters, record.gradients, taps_);
   }
-  recorder_.record_values(parameters, record.parameters);
+  const bool is_last = context_.step + 1 == std::ssize(role_.test_case.steps);
+  if (is_last || role_.plan.owns_steps() || !has_large_model(role_.batch)) {
+    recorder_.record_values(parameters, record.parameters);
+  }
 }
 
 }  // namespace rankcheck

@@ -21,16 +21,16 @@ struct StepRecord {
   std::map<std::string, double> terms;
   std::set<std::string> terms_of_loss;  // The others are its parts, or metrics.
   bool has_gradient = false;            // Some term does.
-  std::optional<Array> output;
-  NamedArrays gradients;  // Zeros where there was none.
-  NamedArrays exposed;
-  NamedArrays buffers;
-  NamedArrays parameters;  // After the step.
+  std::optional<SharedArray> output;
+  SharedArrays gradients;  // Zeros where there was none.
+  SharedArrays exposed;
+  SharedArrays buffers;
+  SharedArrays parameters;  // After the step.
   std::vector<std::string> changed_inputs;
   std::map<std::int64_t, std::vector<double>> draws;  // By row number; see replayable_draw.
   std::vector<DrawShape> draw_shapes;                 // Where draws are shared.
-  NamedArrays metrics;                                // Replicated terms that are no scalars.
-  NamedArrays optimizer;                              // The state of the subject's own.
+  SharedArrays metrics;                               // Replicated terms that are no scalars.
+  SharedArrays optimizer;                             // The state of the subject's own.
 };
 
 // One read of a tensor that has gradient, through which none flows back.
@@ -51,7 +51,7 @@ struct RankRecord {
   std::vector<StepRecord> steps;
   std::set<std::string> synced_parameters;
   // State that does not start as the reference's, and how it does start.
-  NamedArrays private_state;
+  SharedArrays private_state;
   std::set<std::string> local_buffers;  // See State.
   std::set<std::string> left_out;       // Terms that are no scalars.
   bool has_unshared_draws = false;
@@ -71,10 +71,12 @@ struct OpSummary {
   std::set<Dtype> autocasts;
   bool uses_numpy = false;
   bool overflows_scaler = false;  // A GradScaler has found infinity, and would skip the step.
+  std::set<double> epsilons;      // See eps_in.
 
   void add(const OpSummary& more) {
     dtypes.insert(more.dtypes.begin(), more.dtypes.end());
     autocasts.insert(more.autocasts.begin(), more.autocasts.end());
+    epsilons.insert(more.epsilons.begin(), more.epsilons.end());
     has_kinks |= more.has_kinks;
     draws |= more.draws;
     uses_numpy |= more.uses_numpy;
@@ -113,8 +115,9 @@ struct RunOptions {
   bool traces_stops = false;
   // For each rank, by Stop::number: what the last step's stops are to give, whatever they read.
   std::vector<std::map<int, Array>> held;
-  // For a shadowed run: each eps is taken away, and each rounded constant is moved.
+  // For a shadowed run: each rounded constant is moved, and each eps is taken away.
   bool varies_constants = false;
+  bool drops_eps = false;
 
   // For references.
   std::optional<Noise> noise;

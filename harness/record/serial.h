@@ -36,6 +36,14 @@ inline void from_json(const Json& json, Array& array) {
   std::ranges::copy(bytes, reinterpret_cast<std::uint8_t*>(array.data.data()));
 }
 
+inline void to_json(Json& json, const SharedArray& array) {
+  json = *array;
+}
+
+inline void from_json(const Json& json, SharedArray& array) {
+  array = json.get<Array>();
+}
+
 RANKCHECK_MESSAGE(SourcePlace, file, line, column, end_line, end_column)
 RANKCHECK_MESSAGE(CallOrigin, place, called_from, in_backward, by_training_loop)
 RANKCHECK_MESSAGE(CallWarning, problem, operation, origin)
@@ -51,13 +59,15 @@ RANKCHECK_MESSAGE(Stop, number, site, place, function, value, is_declared, is_se
                   feeds_collective, is_used_locally, leaves_torch)
 // All but its pointers, which harness/cluster/protocol.h sends by their contents.
 RANKCHECK_MESSAGE(RunOptions, forward_only, watch, widen, random_state, eager, only_rank,
-                  traces_stops, held, varies_constants, noise, in_case_dtype, reading, parallelizes)
+                  traces_stops, held, varies_constants, drops_eps, noise, in_case_dtype, reading,
+                  parallelizes)
 RANKCHECK_MESSAGE(StepRecord, terms, terms_of_loss, has_gradient, output, gradients, exposed,
                   buffers, parameters, changed_inputs, draws, draw_shapes, metrics, optimizer)
 RANKCHECK_MESSAGE(RankRecord, steps, synced_parameters, private_state, local_buffers, left_out,
                   has_unshared_draws, stops, surrogates, notes, has_uneven_state,
                   has_backward_after_step)
-RANKCHECK_MESSAGE(OpSummary, dtypes, has_kinks, draws, autocasts, uses_numpy, overflows_scaler)
+RANKCHECK_MESSAGE(OpSummary, dtypes, has_kinks, draws, autocasts, uses_numpy, overflows_scaler,
+                  epsilons)
 
 // Out of line, since its many alternatives are slow to compile.
 void to_json(Json& json, const Failure& failure);

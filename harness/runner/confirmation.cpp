@@ -11,6 +11,10 @@ constexpr std::size_t kConfirmedSizes = 2;
 constexpr int kLargestConfirmedSize = 4;
 constexpr std::size_t kConfirmedDiscards = 8;
 
+constexpr std::string_view kRanOnThreadsAlone =
+    "its model is large, so no pass was repeated with a process for each rank. If it keeps a "
+    "rank's data where Python cannot see it, check a narrow model too";
+
 Reply run_apart(Pool& pool, Job job, Isolation isolation) {
   job.needs.isolation = isolation;
   job.may_die = true;
@@ -28,10 +32,16 @@ Reply confirm_pass(Pool& pool, Job job, Reply reply) {
   const auto least = std::ranges::upper_bound(plan.space.world_sizes, 1);
   const bool is_small =
       ranks <= kLargestConfirmedSize || (least != plan.space.world_sizes.end() && ranks == *least);
-  if (reply.outcome.inconclusive || ranks == 1 || !is_small || sizes.size() >= kConfirmedSizes ||
-      !sizes.insert(ranks).second) {
+  if (reply.outcome.inconclusive || ranks == 1 || !is_small || sizes.size() >= kConfirmedSizes) {
     return reply;
   }
+  // Processes share no arrays, so that would take three times the memory.
+  if (reply.outcome.has_large_model) {
+    if (sizes.empty() && plan.real_world == nullptr)
+      reply.outcome.notes.emplace(kRanOnThreadsAlone);
+    return reply;
+  }
+  if (!sizes.insert(ranks).second) return reply;
   job.question.thorough = false;
   job.on_simulator = true;
   Reply apart = run_apart(pool, job, Isolation::kept_processes);

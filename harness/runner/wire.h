@@ -9,7 +9,8 @@ namespace rankcheck {
 // How jobs and replies go on a socket.
 
 RANKCHECK_MESSAGE(Outcome, failure, discarded_because, inconclusive, unmeasured_because, judged,
-                  warnings, notes, tensors, communicated, call_warnings, wrong_tensors, unjudged)
+                  warnings, notes, tensors, communicated, call_warnings, wrong_tensors, unjudged,
+                  has_large_model)
 RANKCHECK_MESSAGE(Exhibit, rows, inputs, label, by_row, expected, got, pieces)
 RANKCHECK_MESSAGE(PairMap, row_input, column_input, row_shards, column_shards, expected, got)
 RANKCHECK_MESSAGE(Diagnosis, cause, factor, figures, message)

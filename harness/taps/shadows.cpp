@@ -18,22 +18,29 @@ at::Tensor whole_storage_of(const at::Tensor& tensor) {
   return at::empty({0}, tensor.options()).set_(tensor.storage());
 }
 
-// Code takes a larger eps in a narrow dtype, up to that dtype's own.
-void shrink_if_eps(std::string_view op, const c10::Argument& argument, c10::IValue& value) {
-  constexpr double kLargestEps = 0.01;
+void shrink_eps(c10::IValue& value) {
   constexpr double kNextToNothing = 0x1p-40;
-  if (argument.name() != "eps" && !op.starts_with("add") && !op.starts_with("clamp")) return;
-  const auto is_small = [](double number) { return std::abs(number) <= kLargestEps; };
-  if (value.isDouble() && is_small(value.toDouble())) value = kNextToNothing * value.toDouble();
-  if (!value.isTensor()) return;
-  const at::Tensor& tensor = value.toTensor();
-  if (tensor.defined() && tensor.unsafeGetTensorImpl()->is_wrapped_number() &&
-      tensor.is_floating_point() && is_small(tensor.item<double>())) {
-    value = tensor * kNextToNothing;
-  }
+  value = value.isDouble() ? c10::IValue(kNextToNothing * value.toDouble())
+                           : c10::IValue(value.toTensor() * kNextToNothing);
 }
 
 }  // namespace
+
+std::optional<double> eps_in(std::string_view op, const c10::Argument& argument,
+                             const c10::IValue& value) {
+  constexpr double kLargestEps = 0.01;
+  if (argument.name() != "eps" && !op.starts_with("add") && !op.starts_with("clamp")) return {};
+  std::optional<double> number;
+  if (value.isDouble()) number = value.toDouble();
+  if (value.isTensor()) {
+    const at::Tensor& tensor = value.toTensor();
+    if (tensor.defined() && tensor.unsafeGetTensorImpl()->is_wrapped_number() &&
+        tensor.scalar_type() == at::kDouble) {
+      number = *static_cast<const double*>(tensor.const_data_ptr());
+    }
+  }
+  return number && std::abs(*number) <= kLargestEps ? number : std::nullopt;
+}
 
 // What comes from outside the ops, as from torch.tensor, has been rounded already.
 at::Tensor Shadows::widened(const at::Tensor& rounded) const {
@@ -121,7 +128,7 @@ bool Shadows::widen_arguments(TappedOp& op, torch::jit::Stack& wide) {
       is_any_narrow = true;
       value = at::kDouble;
     }
-    if (varies_constants_) shrink_if_eps(op.name(), argument, value);
+    if (drops_eps_ && eps_in(op.name(), argument, value)) shrink_eps(value);
   }
   return is_any_narrow;
 }

@@ -1,10 +1,17 @@
 #pragma once
 
+#include <optional>
+#include <string_view>
 #include <unordered_map>
 
 #include "harness/taps/tap.h"
 
 namespace rankcheck {
+
+// The argument's value, if that is a small constant such as code adds or clamps to. Code takes a
+// larger one in a narrow dtype, up to that dtype's own.
+std::optional<double> eps_in(std::string_view op, const c10::Argument& argument,
+                             const c10::IValue& value);
 
 // Keeps a float64 twin of each narrow tensor, and makes every op compute on the twins. The code
 // sees its own dtypes and takes its own path for them, but nothing that it computes is rounded.
@@ -14,7 +21,8 @@ namespace rankcheck {
 class Shadows final : public Tap {
  public:
   // See RunOptions::varies_constants.
-  explicit Shadows(bool varies_constants) : varies_constants_(varies_constants) {}
+  Shadows(bool varies_constants, bool drops_eps)
+      : varies_constants_(varies_constants), drops_eps_(drops_eps) {}
 
   // The twin, with the same strides; or the tensor itself, if it has none.
   at::Tensor of(const at::Tensor& tensor);
@@ -37,6 +45,7 @@ class Shadows final : public Tap {
   void store_all(c10::IValue& real, const c10::IValue& wide);
 
   bool varies_constants_;
+  bool drops_eps_;
   std::unordered_map<const c10::StorageImpl*, Twin> twins_;
   std::size_t next_sweep_ = 64;
 };

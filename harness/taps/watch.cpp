@@ -2,6 +2,7 @@
 
 #include <ATen/autocast_mode.h>
 
+#include "harness/taps/shadows.h"
 #include "harness/tensors/tensors.h"
 
 namespace rankcheck {
@@ -38,6 +39,7 @@ class WatchTap final : public Tap {
     const bool reads_counters = has_only_counters(op.arguments());
     if (!reads_counters) note(op.arguments());
     ops_.draws |= op.draws() && !has_no_dropout(op);
+    note_epsilons(op);
     const bool unscales = op.name() == "_amp_foreach_non_finite_check_and_unscale_";
     const at::Tensor found_infinity = unscales ? op.arguments()[1].toTensor() : at::Tensor();
     op.run();
@@ -46,6 +48,15 @@ class WatchTap final : public Tap {
   }
 
  private:
+  void note_epsilons(TappedOp& op) {
+    const std::vector<c10::Argument>& arguments = op.handle().schema().arguments();
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      if (const auto eps = eps_in(op.name(), arguments[i], op.arguments()[i])) {
+        ops_.epsilons.insert(*eps);
+      }
+    }
+  }
+
   void note(std::span<const c10::IValue> values) {
     for_each_tensor(values, [&](const at::Tensor& tensor) {
       const std::optional<Dtype> dtype = dtype_of(tensor.scalar_type());

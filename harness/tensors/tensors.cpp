@@ -21,8 +21,15 @@ at::Tensor view_of(const Array& array) {
   return at::from_blob(const_cast<double*>(array.data.data()), array.shape, at::kDouble);
 }
 
+template <typename Real>
+Array array_of(const at::Tensor& contiguous) {
+  if (contiguous.numel() == 0) return {.shape = contiguous.sizes().vec()};
+  const auto* first = static_cast<const Real*>(contiguous.const_data_ptr());
+  return {.shape = contiguous.sizes().vec(),
+          .data = std::vector<double>(first, first + contiguous.numel())};
+}
+
 at::Tensor as_contiguous_float64(const at::Tensor& tensor) {
-  if (is_ordinary(tensor) && tensor.scalar_type() == at::kDouble) return tensor;
   const PlainOps plain;
   // Any op makes a lazy tensor, as a functional collective returns, wait and give a plain one.
   const at::Tensor ready = tensor.key_set().has(c10::DispatchKey::Python) ? tensor.clone() : tensor;
@@ -53,13 +60,9 @@ bool has_plain_storage(const at::Tensor& tensor) {
 }
 
 Array to_array(const at::Tensor& tensor) {
-  const at::Tensor values = as_contiguous_float64(tensor);
-  Array array{.shape = values.sizes().vec()};
-  if (values.numel() > 0) {
-    const auto* first = static_cast<const double*>(values.const_data_ptr());
-    array.data.assign(first, first + values.numel());
-  }
-  return array;
+  if (is_ordinary(tensor) && tensor.scalar_type() == at::kDouble) return array_of<double>(tensor);
+  if (is_ordinary(tensor) && tensor.scalar_type() == at::kFloat) return array_of<float>(tensor);
+  return array_of<double>(as_contiguous_float64(tensor));
 }
 
 at::Tensor to_tensor(const Array& array, at::ScalarType type, Layout layout, at::Device device) {

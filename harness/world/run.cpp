@@ -36,13 +36,15 @@ Run simulate_reference(const RunRequest& request) {
 // A bias of zeros may be added any number of times, and a gain of ones left out. Eighths are exact
 // in every dtype.
 void move_constant_parameters(const Case& test_case, Batch& batch) {
-  for (auto& [name, values] : batch.parameters) {
+  for (auto& [name, start] : batch.parameters) {
     const auto all_are = [&](double constant) {
-      return std::ranges::count(values.data, constant) == std::ssize(values.data);
+      return std::ranges::count(start->data, constant) == std::ssize(start->data);
     };
     if (!all_are(0) && !all_are(1)) continue;
     Random random = Random(test_case.seed).at("constants").at(name);
+    Array values = start;
     for (double& value : values.data) value += (static_cast<double>(random.below(9)) - 4) / 8;
+    start = std::move(values);
     batch.moved.push_back(name);
   }
 }
@@ -74,15 +76,17 @@ void add_draws(const Plan& plan, const Case& test_case, Batch& batch) {
 }
 
 // Adds what all ranks of the run that have it agree on. Without a reference there are several.
-void add_agreed(const Plan& plan, const Run& run, int step, NamedArrays StepRecord::* member,
-                Dtype dtype, NamedArrays& agreed) {
+void add_agreed(const Plan& plan, const Run& run, int step, SharedArrays StepRecord::* member,
+                Dtype dtype, SharedArrays& agreed) {
   for (const auto& [name, values] : run.ranks.front().steps[step].*member) {
     const bool is_agreed = std::ranges::all_of(run.ranks, [&](const RankRecord& rank) {
-      const NamedArrays& own = rank.steps[step].*member;
-      return own.contains(name) && own.at(name) == values;
+      const SharedArrays& own = rank.steps[step].*member;
+      return own.contains(name) && *own.at(name) == *values;
     });
     if (!is_agreed || plan.skips(name)) continue;
-    for (double& value : (agreed[name] = values).data) value = round_to(dtype, value);
+    Array rounded = values;
+    for (double& value : rounded.data) value = round_to(dtype, value);
+    agreed[name] = std::move(rounded);
   }
 }
 

@@ -69,15 +69,16 @@ class PathFinder {
   std::vector<Path> broken_paths_to(const Input& input, int rows_rank,
                                     const std::vector<Run>& shares) {
     constexpr double kDisagreement = 0.02;
-    NamedArrays direction = random_direction(trial_, 0, input.name, Random(rows_rank));
+    SharedArrays direction = random_direction(trial_, 0, input.name, Random(rows_rank));
     if (direction.empty()) return {};
-    Array& whole = direction.at(input.name);
+    Array whole = direction.at(input.name);
     const std::int64_t fold = fold_of(input, case_);
     const std::int64_t first = first_row(case_.rows(), rows_rank) * fold;
     const Array own = slice_rows(whole, first, case_.rows()[rows_rank] * fold);
     std::ranges::fill(whole.data, 0);
     std::ranges::copy(own.data,
                       whole.data.begin() + (first * std::ssize(whole.data) / whole.shape.front()));
+    direction[input.name] = std::move(whole);
 
     const double roundoff = precision_of(trial_.tolerance().dtype()).roundoff;
     const double step = std::cbrt(roundoff);

@@ -27,7 +27,7 @@ bool explains(const Witness& witness, const Quantities& model) {
       return each.key == got.key && each.rank.value_or(0) == got.rank.value_or(0);
     });
     return modelled != model.all.end() &&
-           max_difference(modelled->value.data, got.value.data) <= slack;
+           max_difference(modelled->value->data, got.value->data) <= slack;
   });
 }
 
@@ -90,7 +90,7 @@ bool is_never_averaged(const Witness& witness) {
   };
   return std::ranges::any_of(witness.trial->got().all, [&](const Quantity& other) {
     return other.key == mismatch->got->key && line_of(other) == line_of(*mismatch->got) &&
-           all_finite(other.value) && other.value != mismatch->got->value;
+           all_finite(other.value) && *other.value != *mismatch->got->value;
   });
 }
 

@@ -88,7 +88,7 @@ ScaleAccount account_for_step(int step, const std::vector<Witness>& witnesses) {
     const auto is_this = [&](const Comparison& each) { return each.expected == &expected; };
     if (key.step != step || !is_value_or_gradient(key.kind) ||
         std::ranges::none_of(trial.comparisons(), is_this) ||
-        trial.tolerance().is_vacuous(expected)) {
+        trial.tolerance().is_vacuous(expected, HUGE_VAL)) {
       continue;
     }
     if (std::ranges::none_of(trial.mismatches(), is_this)) {

@@ -23,7 +23,7 @@ std::string describe_fit(const Comparison& mismatch) {
   if (!fit) return "";
   if (max_abs(mismatch.got->value) == 0) return "\nIt is zero throughout.";
   // One factor always fits one number.
-  const std::vector<double>& expected = mismatch.expected->value.data;
+  const std::vector<double>& expected = mismatch.expected->value->data;
   if (std::ssize(expected) - std::ranges::count(expected, 0.0) < 2) return "";
   if (fit->residual <= kRounding * max_abs(mismatch.got->value)) {
     return fmt::format(

@@ -21,7 +21,7 @@ Reduction missing_along(const Axes& axes, Trial& trial, const Comparison* mismat
     if (each.key != mismatch->got->key || !has_item(ranks, each.rank.value_or(0))) continue;
     if (!same_shape(each.value, expected)) return Reduction::none;
     add_scaled(sum, each.value, 1);
-    spread = std::max(spread, max_difference(each.value.data, mismatch->got->value.data));
+    spread = std::max(spread, max_difference(each.value->data, mismatch->got->value->data));
     ++copies;
   }
   const double slack =
@@ -55,7 +55,7 @@ std::string advice_on_partial(const Axes& along, const Witness& anchor) {
   return fmt::format(
       R"(layouts={{"{}": tensor("{}", {})}})",
       anchor.trial->plan.signature().has_modules() ? name.substr(name.find('.') + 1) : name,
-      fmt::join(parameter->second.shape, " "), partial);
+      fmt::join(parameter->second->shape, " "), partial);
 }
 
 std::optional<Diagnosis> establish(Investigation& investigation) {

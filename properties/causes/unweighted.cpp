@@ -23,12 +23,13 @@ bool weights_mend_it(const Witness& witness) {
     const double weight = static_cast<double>(rows[rank] * rows.size()) / total_rows(rows);
     StepRecord& record = weighted.ranks[rank].steps[key.step];
     for (auto& [name, term] : record.terms) term *= weight;
-    for (auto& [name, gradient] : record.gradients) scale(gradient, weight);
+    for (auto& [name, gradient] : record.gradients) gradient = scaled(gradient, weight);
   }
   const Quantities reduced = trial.reduce(weighted);
   const Quantity* mended = reduced.find(key);
-  return mended != nullptr && max_difference(mended->value.data, mismatch->expected->value.data) <=
-                                  slack_for(*mismatch, trial);
+  return mended != nullptr &&
+         max_difference(mended->value->data, mismatch->expected->value->data) <=
+             slack_for(*mismatch, trial);
 }
 
 // Repeats each rank's rows until all ranks have equally many. A mean over all of those rows is

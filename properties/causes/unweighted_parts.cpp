@@ -115,7 +115,7 @@ class Weigher {
     if (!record) return std::nullopt;
     if (key.kind == Kind::loss) return Array{.data = {loss_of(*record)}};
     if (record->terms.contains(key.name)) return Array{.data = {record->terms.at(key.name)}};
-    if (record->gradients.contains(key.name)) return record->gradients.at(key.name);
+    if (record->gradients.contains(key.name)) return *record->gradients.at(key.name);
     return std::nullopt;
   }
 

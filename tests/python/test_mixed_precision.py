@@ -74,3 +74,43 @@ def test_a_narrow_path_is_held_to_the_wide_one(program):
     faults = outcome.faults()
     assert faults.pop("cut").startswith("descent")
     assert faults == {"float16": "value dtype", "bfloat16": "value dtype", "own_eps": "pass"}
+
+
+def test_replicas_that_drift_in_bfloat16_after_the_first_step_are_caught(program):
+    outcome = program.check(
+        """
+        @subject(inputs=X, dtypes=["bfloat16"], variants={"syncs_later": [True, False]})
+        class Centre(nn.Module):
+            def __init__(self, d, syncs_later):
+                super().__init__()
+                self.register_buffer("centre", torch.ones(d))
+                self.syncs, self.syncs_later = True, syncs_later
+            def forward(self, x):
+                mean = x.detach().mean(0)
+                if self.syncs:
+                    dist.all_reduce(mean, dist.ReduceOp.AVG)
+                self.centre.lerp_(mean, 0.1)
+                self.syncs = self.syncs_later
+                return x.square().mean()
+        """,
+        *SMALL,
+        "--no-explain",
+    )
+    assert outcome["Centre[syncs_later=True]"]["verdict"] == "pass"
+    assert outcome["Centre[syncs_later=False]"]["verdict"] == "fail"
+
+
+def test_an_eps_that_the_reference_shares_excuses_nothing(program):
+    outcome = program.check(
+        """
+        @subject(inputs=X, dtypes=["bfloat16"], variants={"factor": [1, 1.04]})
+        def normed(x, factor):
+            small = 0.01 * gather(x)
+            loss = (small.square() / (small.square().mean() + 0.01)).mean()
+            return loss * factor if x.dtype == torch.bfloat16 else loss
+        """,
+        *SMALL,
+        "--no-explain",
+    )
+    assert outcome["normed[factor=1]"]["verdict"] == "pass"
+    assert outcome["normed[factor=1.04]"]["verdict"] == "fail"

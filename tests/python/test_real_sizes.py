@@ -28,3 +28,31 @@ def test_a_fault_that_needs_a_large_dim_keeps_only_that(program):
 
 def test_a_correct_subject_passes_at_a_real_size(program):
     assert program("check", "clip/local", *LARGE, "--cases=2").faults() == {"clip/local": "pass"}
+
+
+def test_a_large_models_parameters_are_still_judged_and_the_pass_says_when(program):
+    outcome = program.check(
+        """
+        NET = {"net": rankcheck.module(lambda d: nn.Linear(d, 700_001, bias=False)), **X}
+        @subject(inputs=NET, steps=2, variants={"nudge": [0, 1e-3]})
+        def wide(net, x, nudge):
+            if not hasattr(net, "was_called"):
+                net.was_called = True
+                next(net.parameters()).data[-1, -1] += nudge * dist.get_rank()
+            return net(x)[:, :8].square().mean()
+        """,
+        *("--world-sizes=2", "--rows=1", "--dims=d=3", "--dtypes=float64", "--no-explain"),
+        cases=1,
+    )
+    assert outcome.faults() == {"wide[nudge=0]": "pass", "wide[nudge=0.001]": "state unknown"}
+    assert "its parameters after the last" in " ".join(outcome["wide[nudge=0]"]["notes"])
+
+
+def test_a_failure_that_was_not_explained_can_be_shrunk_later(program):
+    name = "faulty/spliced_without_factor"
+    found = program("check", name, "--world-sizes=2-4", "--rows=3-4", "--no-explain").finding(name)
+    assert found["cause"] == "unknown"
+    assert min(found["case"]["rows"]) >= 3
+    (path,) = (program.folder / ".rankcheck").rglob("*.json")
+    shrunk = program("shrink", path).finding(name)
+    assert (shrunk["cause"], shrunk["case"]["rows"]) == ("scaled", [1, 1])

@@ -48,7 +48,7 @@ def test_adam_hides_no_factor_and_raises_no_alarm(program):
     }
     factor = outcome.finding("Step[fault=factor]")
     assert (factor["factor"], script_verdict(program, factor)) == ("W", "shows the fault")
-    assert "ranks 0 and 1, and after step 1" in outcome.finding("Step[fault=rank_0]")["message"]
+    assert "ranks 0 and 1, but after step 1" in outcome.finding("Step[fault=rank_0]")["message"]
 
 
 def test_adams_count_of_steps_does_not_loosen_float64(program):

@@ -121,3 +121,53 @@ def test_a_slope_that_cannot_be_measured_leaves_the_subject_inconclusive(program
     assert "descent could not be judged" in outcome["insists"]["reason"]
     kept = (program.folder / "report.json").rename(program.folder / "kept.json")
     assert program("report", kept).faults() == {"insists": "inconclusive"}
+
+
+def test_no_intended_stop_hides_a_lost_gradient(program):
+    outcome = program.check(
+        HELPERS
+        + """
+def plain_mean(x):
+    dist.all_reduce(x := x.detach().clone())
+    return x / W()
+def mean(x):
+    return dist.nn.all_reduce(x) / W()
+def own_gradient(x):
+    return x + (plain_mean(x) - x.detach())
+def no_gradient(x):
+    return plain_mean(x) + 0 * x
+@torch.no_grad()
+def target(x):
+    return x.softmax(1)
+def centred(mean):
+    return lambda x: (x - mean(x.mean(0))).square().mean() + (x * target(x)).mean()
+def rounded(mean, round):
+    return lambda x: mean(round(4 * x).square().mean()).add(1).sqrt()
+def straight_through(x):
+    return x + (x.round() - x).detach()
+declare(["target"], centred=centred(mean), centred_by_own_gradient=centred(own_gradient))
+for name, round in dict(written_out=straight_through, by_class=rule(torch.round, 1)).items():
+    declare(**{name: rounded(mean, round), f"{name}_and_cut": rounded(no_gradient, round)})
+""",
+        *SMALL,
+        "--no-explain",
+        cases=12,
+    )
+    failed = {name for name, fault in outcome.faults().items() if fault != "pass"}
+    assert failed == {"centred_by_own_gradient", "written_out_and_cut", "by_class_and_cut"}
+    assert all(outcome[name]["verdict"] == "fail" for name in failed)
+
+
+def test_a_logged_tie_leaves_cases_conclusive(program):
+    outcome = program.check(
+        """
+        @subject(inputs=X)
+        def signs(x):
+            h = x + (x.sign() - x).detach()
+            return {"loss": spread(h), "first_wins": (h.argmax(1) == 0).to(x.dtype).mean()}
+        """,
+        *SMALL,
+        cases=24,
+    )
+    assert outcome.faults() == {"signs": "pass"}
+    assert "inconclusive" not in outcome.text

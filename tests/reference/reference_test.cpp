@@ -60,16 +60,17 @@ class Family : public testing::Test {
     EXPECT_NEAR(loss_of(record()), expected, 1e-12);
     ASSERT_FALSE(record().gradients.empty());
     for (const auto& [name, gradient] : record().gradients) {
-      for (std::size_t i = 0; i < gradient.data.size(); ++i) {
-        NamedArrays direction{{name, zeros(gradient.shape)}};
-        direction[name].data[i] = 1;
+      for (std::size_t i = 0; i < gradient->data.size(); ++i) {
+        Array axis = zeros(gradient->shape);
+        axis.data[i] = 1;
+        const SharedArrays direction{{name, axis}};
         const auto loss_at = [&](double distance) {
           return loss_of(
               run_reference(plan_, trial_->test_case, moved(trial_->batch, 0, direction, distance))
                   .ranks[0]
                   .steps[0]);
         };
-        EXPECT_NEAR(gradient.data[i], (loss_at(kStep) - loss_at(-kStep)) / (2 * kStep), 1e-7)
+        EXPECT_NEAR(gradient->data[i], (loss_at(kStep) - loss_at(-kStep)) / (2 * kStep), 1e-7)
             << name;
       }
     }
@@ -152,7 +153,7 @@ TEST_F(Family, Infonce) {
 TEST_F(Family, Gradcache) {
   run("gradcache/chunked", {{"d", 3}, {"k", 2}, {"features", 2}}, {{"scale", 5.0}});
   const auto linear = [&](const std::string& layer, const Vector& row) {
-    Vector result = trial_->batch.parameters.at(layer + "_bias").data;
+    Vector result = trial_->batch.parameters.at(layer + "_bias")->data;
     const Matrix weight = rows_of(trial_->batch.parameters.at(layer + "_weight"));
     for (std::size_t i = 0; i < result.size(); ++i) result[i] += inner(weight[i], row);
     return result;
@@ -179,8 +180,8 @@ TEST_F(Family, Syncbn) {
   const Matrix x = input("x");
   double loss = 0;
   for (int channel = 0; channel < 2; ++channel) {
-    const auto of = [&](const NamedArrays& arrays, const std::string& name) {
-      return arrays.at(name).data[channel];
+    const auto of = [&](const SharedArrays& arrays, const std::string& name) {
+      return arrays.at(name)->data[channel];
     };
     double mean = 0;
     double squares = 0;

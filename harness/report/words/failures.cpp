@@ -120,7 +120,7 @@ struct Sentence {
 
   std::string operator()(const Drift& drift) const {
     return fmt::format(
-        "The {} {} starts equal on ranks {} and {}, and after step {} it differs by {:.3g}.",
+        "The {} {} should be equal on ranks {} and {}, but after step {} it differs by {:.3g}.",
         drift.key.kind == Kind::buffer      ? "buffer"
         : drift.key.kind == Kind::parameter ? "parameter"
                                             : "optimizer's",

@@ -61,7 +61,7 @@ TEST(Protocol, OrdersArriveInTurnUntilTheOtherEndGoes) {
   close(ends[0]);
   EXPECT_TRUE(std::holds_alternative<Ping>(receive_message<Order>(ends[1]).value_or(Order())));
   const Play play = std::get<Play>(receive_message<Order>(ends[1]).value_or(Ping()));
-  EXPECT_EQ(play.batch.parameters.at("w"), numbers);
+  EXPECT_EQ(*play.batch.parameters.at("w"), numbers);
   EXPECT_EQ(play.options.only_rank, 0);
   EXPECT_FALSE(receive_message<Order>(ends[1]));
   close(ends[1]);

@@ -18,10 +18,10 @@ Array counting(const Shape& shape) {
   return array;
 }
 
-std::vector<const Array*> pointers_to(const std::vector<Array>& pieces) {
-  std::vector<const Array*> pointers;
+std::vector<const SharedArray*> pointers_to(const std::vector<SharedArray>& pieces) {
+  std::vector<const SharedArray*> pointers;
   pointers.reserve(pieces.size());
-  for (const Array& piece : pieces) pointers.push_back(&piece);
+  for (const SharedArray& piece : pieces) pointers.push_back(&piece);
   return pointers;
 }
 
@@ -47,14 +47,14 @@ TEST(Mesh, AssemblingThePiecesGivesTheWholeOnceForEachReplica) {
       placement.splits.push_back({.dim = dim, .axes = axes, .size = shape[dim]});
     }
     Array whole = counting(shape);
-    std::vector<Array> pieces(size_of(mesh));
+    std::vector<SharedArray> pieces(size_of(mesh));
     for (int rank = 0; rank < size_of(mesh); ++rank) {
       pieces[rank] = piece_of(whole, mesh, placement, rank);
     }
     const std::vector<Replica> assembled = assemble(pointers_to(pieces), mesh, placement);
     scale(whole, parts);
     ASSERT_EQ(assembled.size(), replicas) << turn;
-    for (const Replica& each : assembled) ASSERT_EQ(each.value, whole) << turn;
+    for (const Replica& each : assembled) ASSERT_EQ(*each.value, whole) << turn;
   }
 }
 
@@ -69,11 +69,11 @@ TEST(Mesh, AdjacentRanksDifferAlongTheLastAxisAndPiecesAreThoseOfChunk) {
 TEST(Mesh, ZigzagGivesEachRankAnEarlyAndALateChunk) {
   const Mesh mesh{{"cp", 2}};
   const Placement placement{.splits = {{.axes = {"cp"}, .size = 8, .zigzag = "cp"}}};
-  const std::vector pieces{piece_of(counting({8}), mesh, placement, 0),
-                           piece_of(counting({8}), mesh, placement, 1)};
-  EXPECT_THAT(pieces[0].data, ElementsAre(1, 2, 7, 8));
-  EXPECT_THAT(pieces[1].data, ElementsAre(3, 4, 5, 6));
-  EXPECT_EQ(assemble(pointers_to(pieces), mesh, placement).at(0).value, counting({8}));
+  const std::vector<SharedArray> pieces{piece_of(counting({8}), mesh, placement, 0),
+                                        piece_of(counting({8}), mesh, placement, 1)};
+  EXPECT_THAT(pieces[0]->data, ElementsAre(1, 2, 7, 8));
+  EXPECT_THAT(pieces[1]->data, ElementsAre(3, 4, 5, 6));
+  EXPECT_EQ(*assemble(pointers_to(pieces), mesh, placement).at(0).value, counting({8}));
 }
 
 TEST(Contract, GradientsAreThoseThatDdpWouldGive) {

@@ -21,7 +21,7 @@ at::Tensor under(const std::unique_ptr<Tap>& tap, const std::function<at::Tensor
 }
 
 TEST(Shadows, KeepTheDtypeAndRoundNothingButFollowAWriteBehindThem) {
-  Shadows shadows(false);
+  Shadows shadows(false, false);
   const at::Tensor x = at::linspace(0.1, 2, 50, at::kBFloat16);
   const auto compute = [](const at::Tensor& input) {
     at::Tensor result = input.exp().view({5, 10});
