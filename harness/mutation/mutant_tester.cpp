@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <algorithm>
+#include <numeric>
 #include <string>
 #include "harness/base/text.h"
 #include "harness/case/array.h"
 #include "harness/case/precision.h"
 #include "harness/mutation/fixed_test.h"
 #include "harness/mutation/needs.h"
+#include "harness/mutation/screening.h"
 #include "harness/oracle/judging.h"
 #include "harness/oracle/property.h"
 #include "harness/report/words/failures.h"
@@ -19,25 +21,6 @@
 namespace rankcheck {
 namespace {
 
-constexpr int kWideWorld = 16;
-constexpr int kWideTimes = 5;
-constexpr int kLeastWideCases = 1000;
-constexpr int kCasesInStretch = 50;
-
-int wide_cases(const Settings& settings) {
-  return std::max(kLeastWideCases, kWideTimes * settings.cases);
-}
-
-Space wide_space(const Plan& plan) {
-  Space wide = plan.declared;
-  if (!plan.subject.declaration.world_sizes.empty() || !wide.axes.empty()) return wide;
-  wide.usual_ranks = INT_MAX;
-  while (wide.world_sizes.back() < std::max(kWideWorld, plan.space.world_sizes.back())) {
-    wide.world_sizes.push_back(wide.world_sizes.back() + 1);
-  }
-  return wide;
-}
-
 Question hasty(Question question) {
   question.effort = Effort::hasty;
   return question;
@@ -45,14 +28,10 @@ Question hasty(Question question) {
 
 }  // namespace
 
-int stretches_of_wider_sample(const Settings& settings) {
-  return ((wide_cases(settings) - 1) / kCasesInStretch) + 1;
-}
-
-void add_stretch(MutantOutcome& outcome, MutantOutcome stretch) {
-  stretch.result.cases += outcome.result.cases;
-  stretch.result.cases_changed += outcome.result.cases_changed;
-  outcome = std::move(stretch);
+void add_later(MutantOutcome& outcome, MutantOutcome later) {
+  later.result.cases += outcome.result.cases;
+  later.result.cases_changed += outcome.result.cases_changed;
+  outcome = std::move(later);
 }
 
 void conclude(MutantOutcome& outcome) {
@@ -117,10 +96,13 @@ bool MutantTester::kills_and_counts(const Case& test_case, const Question& quest
   return killed;
 }
 
-// What `skip` leaves out may differ from the reference's by design, so the mutant's is compared
-// with the subject's own.
-std::optional<std::string> MutantTester::find_skipped_change(const Case& test_case) {
-  if (plan_.subject.declaration.skip.empty() || is_half(computing_dtype(test_case))) return {};
+// What `skip` leaves out may differ from the reference's by design, and there may be no reference.
+// So the mutant's results are compared with the subject's own.
+std::optional<std::string> MutantTester::find_unjudged_change(const Case& test_case) {
+  const Declaration& declaration = plan_.subject.declaration;
+  const bool judges_all =
+      declaration.skip.empty() && declaration.stops.empty() && plan_.has_reference();
+  if (judges_all || is_half(computing_dtype(test_case))) return {};
   Plan whole = plan_;
   whole.subject.declaration.skip.clear();
   Trial plain(whole, test_case);
@@ -194,19 +176,21 @@ void MutantTester::advise(Case killer, const Space& wide) {
                                          : fmt::format("killed with {}", fmt::join(flags, " "));
 }
 
-MutantOutcome MutantTester::run_stretch(int stretch) {
+MutantOutcome MutantTester::run_wider(const std::vector<int>& cases) {
   MutantResult& result = outcome_.result;
   const Space wide = wide_space(plan_);
-  const int end = std::min((stretch + 1) * kCasesInStretch, wide_cases(settings_));
   result.status = MutantStatus::survived;
   result.advice = "killed by a wider search";
   outcome_.killer = -1;
-  for (int index = stretch * kCasesInStretch; index < end; ++index) {
-    const Case test_case = generate_case(wide, ~settings_.seed, index);
+  for (const int index : cases) {
+    const Case test_case = wide_case(wide, settings_, index);
     if (!kills_and_counts(test_case, question_for(plan_, {}, is_thorough(index)))) {
-      const auto changed = latest_.judged.empty() ? std::nullopt : find_skipped_change(test_case);
+      const auto changed = latest_.judged.empty() ? std::nullopt : find_unjudged_change(test_case);
       if (!changed) continue;
-      result.advice = fmt::format("it changes {}, which only its skip hides", *changed);
+      result.advice =
+          fmt::format("it changes {}, which {}", *changed,
+                      plan_.subject.declaration.skip.empty() ? "no reference is there to show"
+                                                             : "only its skip hides");
       return outcome_;
     }
     Trial unmutated(plan_, test_case);
@@ -235,7 +219,9 @@ MutantOutcome MutantTester::run(const std::vector<int>& first) {
     tainted_ = !holds_unmutated(test_case);
     return outcome_;
   }
-  return run_stretch(0);
+  std::vector<int> wider(kWideCasesJudgedAtOnce);
+  std::iota(wider.begin(), wider.end(), 0);
+  return run_wider(wider);
 }
 
 }  // namespace rankcheck

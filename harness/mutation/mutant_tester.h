@@ -17,12 +17,13 @@ struct MutantOutcome {
   bool undecided = false;  // It has met part of the wider sample, and nothing has killed it.
 };
 
-// The wider sample is cut into stretches, so that workers can share that of one mutant.
-int stretches_of_wider_sample(const Settings& settings);
+// A mutant that the check misses is judged on so many of the wider sample, which settles most
+// survivors. It is then screened on the rest.
+inline constexpr int kWideCasesJudgedAtOnce = 8;
 
-// Adds what became of an undecided mutant in its next stretch.
-void add_stretch(MutantOutcome& outcome, MutantOutcome stretch);
-// For one that is still undecided after the last.
+// Adds what became of an undecided mutant on further cases.
+void add_later(MutantOutcome& outcome, MutantOutcome later);
+// For one that is still undecided after the whole of the wider sample.
 void conclude(MutantOutcome& outcome);
 
 // The trials of one mutant, in a worker. A mutant may crash or spin, so before each run `may_die`
@@ -32,9 +33,9 @@ class MutantTester {
   MutantTester(const Plan& plan, const Settings& settings, const Mutant& mutant, bool fixed_test,
                std::function<void(const MutantOutcome&)> may_die);
 
-  // Tries the check's cases, `first` before the others. If none kills, tries stretch 0.
+  // Tries the check's cases, `first` before the others. If none kills, begins the wider sample.
   MutantOutcome run(const std::vector<int>& first);
-  MutantOutcome run_stretch(int stretch);
+  MutantOutcome run_wider(const std::vector<int>& cases);
 
   // Whether the check's case of this index kills it.
   bool is_killed_by(int index);
@@ -45,7 +46,7 @@ class MutantTester {
  private:
   bool kills(const Case& test_case, const Question& question);
   bool kills_and_counts(const Case& test_case, const Question& question);
-  std::optional<std::string> find_skipped_change(const Case& test_case);
+  std::optional<std::string> find_unjudged_change(const Case& test_case);
   bool holds_unmutated(const Case& test_case);
   void advise(Case killer, const Space& wide);
   void profile(Case& killer, const Space& space, const Question& question);

@@ -61,27 +61,33 @@ class Mutation {
     }
   }
 
-  // Takes the undecided mutants through the rest of the wider sample. Stretches that were begun
-  // after the one that decides are ignored.
+  // Takes the undecided mutants through the rest of the wider sample.
   void decide_the_rest() {
-    const int last = stretches_of_wider_sample(settings_) - 1;
-    std::size_t mutant = 0;
-    int stretch = 0;
+    std::vector<std::size_t> undecided;
+    for (std::size_t i = 0; i < outcomes_.size(); ++i) {
+      if (outcomes_[i].undecided) undecided.push_back(i);
+    }
+    const std::optional<std::vector<Screening>> screenings = screen_all(undecided);
+    if (!screenings) return;
+    std::size_t asked = 0;
+    std::size_t answered = 0;
     const auto next = [&]() -> std::optional<MutantRequest> {
-      for (; mutant < outcomes_.size() && (!outcomes_[mutant].undecided || stretch == last);
-           ++mutant) {
-        stretch = 0;
-      }
-      if (mutant == outcomes_.size()) return std::nullopt;
-      return MutantRequest{.task = TryStretch{++stretch}, .index = mutant};
+      if (asked == undecided.size()) return std::nullopt;
+      const std::size_t turn = asked++;
+      return MutantRequest{.task = TryWider{(*screenings)[turn].differing},
+                           .index = undecided[turn]};
     };
     ask(next, [&](const MutantRequest& request, const Reply& reply) {
+      const Screening& screening = (*screenings)[answered++];
       MutantOutcome& outcome = outcomes_[request.index];
-      if (!outcome.undecided) return;
-      add_stretch(outcome, answer_of<MutantOutcome>(reply));
-      if (outcome.undecided && std::get<TryStretch>(request.task).stretch == last)
-        conclude(outcome);
-      progress_("trying the wider sample", share(request.index, outcomes_.size()));
+      auto later = answer_of<MutantOutcome>(reply);
+      // A survivor has needed the cases up to the one that told it from the subject.
+      const int needed = later.undecided ? wide_cases(settings_)
+                                         : screening.differing.at(later.result.cases - 1) + 1;
+      later.result.cases = needed - kWideCasesJudgedAtOnce;
+      if (later.undecided) later.result.cases_changed += screening.alike;
+      add_later(outcome, std::move(later));
+      if (outcome.undecided) conclude(outcome);
     });
   }
 
@@ -171,6 +177,36 @@ class Mutation {
       take(unpack<MutantRequest>(job.request), reply);
       return true;
     });
+  }
+
+  // Empty if the time has run out.
+  std::optional<std::vector<Screening>> screen_all(const std::vector<std::size_t>& indices) {
+    constexpr int kCasesInRequest = 10;
+    std::vector<Mutant> mutants;
+    mutants.reserve(indices.size());
+    for (const std::size_t index : indices) mutants.push_back(mutants_[index]);
+    const int end = wide_cases(settings_);
+    int asked = mutants.empty() ? end : kWideCasesJudgedAtOnce;
+    const auto next = [&]() -> std::optional<MutantRequest> {
+      if (asked == end) return std::nullopt;
+      std::vector<int> cases(std::min(kCasesInRequest, end - asked));
+      for (int& index : cases) index = asked++;
+      return MutantRequest{.task = Screen{.mutants = mutants, .cases = std::move(cases)}};
+    };
+    std::vector<Screening> totals(mutants.size());
+    ask(next, [&](const MutantRequest& request, const Reply& reply) {
+      const std::vector<int>& cases = std::get<Screen>(request.task).cases;
+      // Any of the mutants may have been the end of the worker.
+      const auto screenings = reply.death || reply.problem
+                                  ? std::vector(mutants.size(), Screening{.differing = cases})
+                                  : answer_of<std::vector<Screening>>(reply);
+      for (std::size_t i = 0; i < totals.size(); ++i) {
+        totals[i].alike += screenings[i].alike;
+        std::ranges::copy(screenings[i].differing, std::back_inserter(totals[i].differing));
+      }
+      progress_("trying the wider sample", share(cases.back(), end));
+    });
+    return asked == end ? std::optional(totals) : std::nullopt;
   }
 
   void ask_about(const std::vector<std::size_t>& mutants, const MutantRequest::Task& task,

@@ -69,6 +69,9 @@ Reply serve_request(const Plan& plan, const Settings& settings, bool fixed_test,
                 pack(SurveyResult{.mutants = survey_mutants(plan, survey_cases(plan)),
                                   .fixed_test_holds = fixed_test && passes_fixed_test(plan)})};
   }
+  if (const auto* wanted = std::get_if<Screen>(&request.task)) {
+    return {.answer = pack(screen(plan, settings, wanted->mutants, wanted->cases))};
+  }
   if (const auto* wanted = std::get_if<FindPlace>(&request.task)) {
     return {.answer = pack(rank_of_own_line(plan, settings, request.mutant, wanted->killer)),
             .retires = plan.subject.factory.host != nullptr};
@@ -77,8 +80,8 @@ Reply serve_request(const Plan& plan, const Settings& settings, bool fixed_test,
   Packed answer;
   if (const auto* check = std::get_if<TryCheck>(&request.task)) {
     answer = pack(tester.run(check->first));
-  } else if (const auto* wider = std::get_if<TryStretch>(&request.task)) {
-    answer = pack(tester.run_stretch(wider->stretch));
+  } else if (const auto* wider = std::get_if<TryWider>(&request.task)) {
+    answer = pack(tester.run_wider(wider->cases));
   } else {
     answer = pack(killers_among(tester, std::get<FindKillers>(request.task)));
   }

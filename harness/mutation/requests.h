@@ -3,6 +3,7 @@
 #include <variant>
 #include <vector>
 #include "harness/mutation/mutant_tester.h"
+#include "harness/mutation/screening.h"
 #include "harness/record/serial.h"
 #include "harness/runner/job.h"
 
@@ -23,8 +24,14 @@ struct TryCheck {
   std::vector<int> first;
 };
 
-struct TryStretch {
-  int stretch = 0;
+struct TryWider {
+  std::vector<int> cases;
+};
+
+// Answered with a Screening for each mutant.
+struct Screen {
+  std::vector<Mutant> mutants;
+  std::vector<int> cases;
 };
 
 // Answered with those of the cases that kill: all of them, or the first.
@@ -39,7 +46,7 @@ struct FindPlace {
 };
 
 struct MutantRequest {
-  using Task = std::variant<FindSites, TryCheck, TryStretch, FindKillers, FindPlace>;
+  using Task = std::variant<FindSites, TryCheck, TryWider, Screen, FindKillers, FindPlace>;
 
   Task task;
   std::size_t index = 0;  // Of the mutant.
@@ -52,7 +59,9 @@ RANKCHECK_MESSAGE(MutantResult, id, operator_name, location, place, status, case
 RANKCHECK_MESSAGE(MutantOutcome, result, killer, undecided)
 RANKCHECK_MESSAGE(SurveyResult, mutants, fixed_test_holds)
 RANKCHECK_MESSAGE(TryCheck, first)
-RANKCHECK_MESSAGE(TryStretch, stretch)
+RANKCHECK_MESSAGE(TryWider, cases)
+RANKCHECK_MESSAGE(Screen, mutants, cases)
+RANKCHECK_MESSAGE(Screening, alike, differing)
 RANKCHECK_MESSAGE(FindKillers, cases, all)
 RANKCHECK_MESSAGE(FindPlace, killer)
 RANKCHECK_MESSAGE(MutantRequest, task, index, mutant)

@@ -70,7 +70,7 @@ def test_only_a_change_that_no_case_can_show_is_equivalent(program):
     outcome = program("mutate", path, "--only", "*:negate", "--cases", 20)
     statuses = {each["id"].split(":")[2]: each["status"] for each in outcome["even"]["mutants"]}
     assert statuses == {"mul#1": "equivalent", "square#1": "killed", "mean#1": "killed"}
-    assert outcome.mutants("even", "equivalent")[0]["cases"] >= 1000
+    assert outcome.mutants("even", "equivalent")[0]["cases"] == 20 + 250
 
 
 def test_mutants_of_a_library_lie_on_its_own_lines(program):
@@ -87,3 +87,16 @@ def test_mutants_of_a_library_lie_on_its_own_lines(program):
     for each in dropped:
         assert each["status"] == "Killed"
         assert "all_gather" in lines[each["location"]["start"]["line"] - 1]
+
+
+def test_a_change_that_no_reference_shows_is_not_equivalent(program):
+    path = program.write(
+        """
+        @subject(inputs=X, world_sizes=[2], dims={"d": [2]}, reference=False)
+        def unheld(x):
+            return {"loss": x.square().mean(), "size": x.detach().abs().sum()}
+        """
+    )
+    outcome = program("mutate", path, "--only", "*:sum#1:negate", "--cases", 20)
+    (mutant,) = outcome.mutants("unheld", "survived")
+    assert "size, which no reference is there to show" in mutant["advice"]
