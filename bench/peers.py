@@ -1,6 +1,6 @@
 """Other ways to run open_clip's loss on the case of speed.py. It prints cases a second.
 
-Usage: peers.py threads|gloo|spawn CASES
+Usage: peers.py threads|local|gloo|spawn CASES
 """
 
 import os
@@ -12,24 +12,47 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 import torch.distributed as dist
 from open_clip.loss import ClipLoss
-from torch.testing._internal.distributed import multi_threaded_pg
+from torch.distributed._local_tensor import LocalIntNode, LocalTensor, LocalTensorMode
+from torch.testing._internal.distributed import fake_pg, multi_threaded_pg
 
 RANKS, ROWS, WIDTH = 4, 4, 16
 
 
-def run_case(rank: int, seed: int) -> None:
-    """Rank 0 also runs the reference, and compares one gradient."""
+def inputs_of(seed: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """All ranks' images and texts, and the scale."""
     generator = torch.Generator().manual_seed(seed)
     both = torch.randn(2, RANKS * ROWS, WIDTH, dtype=torch.float64, generator=generator)
-    both = torch.nn.functional.normalize(both, dim=-1)
     scale = torch.tensor(10.0, dtype=torch.float64, requires_grad=True)
+    return torch.nn.functional.normalize(both, dim=-1), scale
+
+
+def compare(both: torch.Tensor, scale: torch.Tensor, gradient_on_rank_0: torch.Tensor) -> None:
+    images, texts = (each.clone().requires_grad_() for each in both)
+    ClipLoss()(images, texts, scale).backward()
+    assert torch.allclose(gradient_on_rank_0 / RANKS, images.grad[:ROWS])
+
+
+def run_case(rank: int, seed: int) -> None:
+    both, scale = inputs_of(seed)
     image, text = (each.split(ROWS)[rank].clone().requires_grad_() for each in both)
     loss = ClipLoss(local_loss=True, gather_with_grad=True, rank=rank, world_size=RANKS)
     loss(image, text, scale).backward()
     if rank == 0:
-        images, texts = (each.clone().requires_grad_() for each in both)
-        ClipLoss()(images, texts, scale).backward()
-        assert torch.allclose(image.grad / RANKS, images.grad[:ROWS])
+        compare(both, scale, image.grad)
+
+
+def run_case_on_local_tensors(seed: int) -> None:
+    """One thread plays all ranks, op by op."""
+    both, scale = inputs_of(seed)
+    image, text = (
+        LocalTensor(dict(enumerate(map(torch.clone, each.split(ROWS))))).requires_grad_()
+        for each in both
+    )
+    rank = torch.SymInt(LocalIntNode({each: each for each in range(RANKS)}))
+    with LocalTensorMode(RANKS):
+        loss = ClipLoss(local_loss=True, gather_with_grad=True, rank=rank, world_size=RANKS)
+        loss(image, text, scale.detach()).backward()
+    compare(both, scale, image.grad._local_tensors[0])
 
 
 def run_cases(rank: int, backend: str, store: str | dist.Store, cases: int) -> None:
@@ -60,6 +83,16 @@ def on_threads(cases: int) -> None:
         list(pool.map(lambda rank: run_cases(rank, "threaded", store, cases), range(RANKS)))
 
 
+def on_local_tensors(cases: int) -> None:
+    torch.set_num_threads(1)
+    dist.init_process_group("fake", rank=0, world_size=RANKS, store=fake_pg.FakeStore())
+    run_case_on_local_tensors(0)
+    started = time.perf_counter()
+    for seed in range(cases):
+        run_case_on_local_tensors(seed)
+    print(cases / (time.perf_counter() - started))
+
+
 def spawning_each(cases: int) -> None:
     started = time.perf_counter()
     for _ in range(cases):
@@ -68,4 +101,10 @@ def spawning_each(cases: int) -> None:
 
 
 if __name__ == "__main__":
-    {"threads": on_threads, "gloo": on_gloo, "spawn": spawning_each}[sys.argv[1]](int(sys.argv[2]))
+    peers = {
+        "threads": on_threads,
+        "local": on_local_tensors,
+        "gloo": on_gloo,
+        "spawn": spawning_each,
+    }
+    peers[sys.argv[1]](int(sys.argv[2]))

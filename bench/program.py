@@ -21,11 +21,18 @@ def build(*targets: str) -> None:
 
 def run(*arguments: object) -> list[dict[str, Any]]:
     """The subjects of the report, from a run with an empty folder."""
+    return run_and_measure(*arguments)[0]
+
+
+def run_and_measure(*arguments: object) -> tuple[list[dict[str, Any]], float]:
+    """With the peak memory of its largest process, in GB."""
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
         program = OTHER_PROGRAM or ROOT / "rankcheck"
         command = [program, *arguments, "--out", folder, "--json", report]
-        done = subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=False)
+        with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as child:
+            _, status, usage = os.wait4(child.pid, 0)
         if not report.exists():
-            sys.exit(f"{program} ended with status {done.returncode}, and wrote no report")
-        return list(json.loads(report.read_text())["subjects"])
+            code = os.waitstatus_to_exitcode(status)
+            sys.exit(f"{program} ended with status {code}, and wrote no report")
+        return list(json.loads(report.read_text())["subjects"]), usage.ru_maxrss * 1024 / 1e9

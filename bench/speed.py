@@ -5,14 +5,13 @@ Exits 1 if a target is missed. Flags after -- go to every run of rankcheck, as i
 
 import argparse
 import functools
-import os
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 
-from program import ROOT, build, run
+from program import ROOT, build, run, run_and_measure
 
 EXAMPLE = ROOT / "examples/open_clip_losses.py"
 PLAIN = str(ROOT / "build/default/lib/libplain_clip.so")
@@ -60,11 +59,8 @@ def print_scaling(flags: list[str]) -> float:
     for ranks, rows, cases in ((8, 1, 400), (64, 1, 20), (512, 1, 2), (8, 4, 400), (8, 40, 40)):
         sizes = [f"--world-sizes={ranks}", f"--rows={rows}", *CASE[2:], f"--cases={cases}"]
         arguments = ["check", "clip/local", *sizes, PROPERTIES, "--jobs=1", "--seed=1", *flags]
-        script = "import program, sys; print(program.run(*sys.argv[1:])[0]['seconds'])"
-        command = [sys.executable, "-c", script, *arguments]
-        child = subprocess.Popen(command, cwd=ROOT / "bench", stdout=subprocess.PIPE)
-        peaks[ranks] = os.wait4(child.pid, 0)[2].ru_maxrss * 1024 / 1e9
-        each = float(child.communicate()[0]) / cases
+        (result,), peaks[ranks] = run_and_measure(*arguments)
+        each = result["seconds"] / cases
         numbers = 2 * ranks * ranks * rows * 16
         print(
             f"| {ranks} | {rows} | {numbers:,} | {each * 1e3:,.1f} | {each * 1e6 / numbers:.2f} "
@@ -92,10 +88,11 @@ def main() -> None:
         "open_clip, one worker": lambda: own(OPEN_CLIP, 1000, 1),
         "open_clip, two workers": lambda: own(OPEN_CLIP, 2000, 2),
         "open_clip on PyTorch's threaded group": lambda: peer("threads", 500),
+        "open_clip on PyTorch's LocalTensor": lambda: peer("local", 100),
         "open_clip on a standing Gloo pool": lambda: peer("gloo", 200),
         "open_clip with `mp.spawn` for each case": spawning,
     }
-    bare, cpp, cpp_2, _, python, python_2, threads, gloo, spawn = medians(
+    bare, cpp, cpp_2, built_in, python, python_2, threads, _, gloo, spawn = medians(
         arguments.rounds, rates, "Cases a second"
     )
     check = functools.partial(seconds_of, run, "check", *arguments.flags)
@@ -108,8 +105,9 @@ def main() -> None:
     }
     cpp_fails, python_fails, imports, default = medians(arguments.rounds, times, "Seconds")
     targets = [
-        ("A C++ subject's cost over its bare arithmetic", bare / cpp, "at most", 1.5),
-        ("Python's rate over the threaded group's", python / threads, "at least", 1.4),
+        ("A C++ subject's cost over its bare arithmetic", bare / cpp, "at most", 1.4),
+        ("`clip/local`'s rate over the threaded group's", built_in / threads, "at least", 3.5),
+        ("Python's rate over the threaded group's", python / threads, "at least", 1.6),
         ("Over the Gloo pool's", python / gloo, "at least", 2),
         ("Over `mp.spawn`'s", python / spawn, "at least", 500),
         ("Two workers over one, C++", cpp_2 / cpp, "at least", 1.8),
