@@ -3,25 +3,27 @@ name: rankcheck
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
-  - pytorch=2.13=cpu_mkl*
-  - clangxx=22
+  # Linters, and what only the tests need
   - clang-tools=22
-  - compiler-rt=22
-  - lld=22
-  # Gives the sites of C++ subjects a file and a line
-  - cpptrace=1
-  # Tests and linters
-  - gtest=1.17
   - mypy=1.20
-  - pip
-  - pytest=9
   - pytest-xdist=3
   - ruff=0.16
   - scikit-build-core=1
-  # Libraries that the examples check
+  # Once a command needs a library, the packages from here on are installed.
   - open-clip-torch=3.3.0
+  - pytest=9
   - transformers=5
+  # A first run installs the packages from here on.
+  - python=3.12
+  - pip
+  - numpy
+  - pytorch=2.13=cpu_mkl*
+  - clangxx=22
+  - compiler-rt=22
+  - lld=22
+  - gtest=1.17
+  # Gives the sites of C++ subjects a file and a line
+  - cpptrace=1
   # With RANKCHECK_PYTHON, only the packages from here on are installed.
   - ccache=4
   - cmake=4

@@ -15,8 +15,8 @@ OTHER_PROGRAM = os.environ.get("RANKCHECK_PROGRAM")
 def build(*targets: str) -> None:
     if OTHER_PROGRAM:
         sys.exit("Only the checkout's program can load these C++ subjects; unset RANKCHECK_PROGRAM")
-    command = ["bash", "-c", 'source ci/setup.sh && build_targets all "$@"', "-", *targets]
-    subprocess.run(command, cwd=ROOT, check=True)
+    script = 'source ci/setup.sh && add_libraries && build_targets all "$@"'
+    subprocess.run(["bash", "-c", script, "-", *targets], cwd=ROOT, check=True)
 
 
 def run(*arguments: object) -> list[dict[str, Any]]:

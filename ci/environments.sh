@@ -23,16 +23,22 @@ find_conda() {
   echo "$cache/micromamba"
 }
 
+# run_conda VERB PREFIX FILE MARK [FLAG...] acts on the file's packages after the line with MARK.
+run_conda() {
+  local conda packages
+  conda=$(find_conda) || give_up "could not fetch micromamba; install micromamba, mamba or conda"
+  mapfile -t packages < <(sed -n "/$4/,\$s/^  - //p" "$3")
+  "$conda" "$1" --yes --quiet --prefix "$2" --override-channels --channel conda-forge \
+    "${@:5}" "${packages[@]}" </dev/null
+}
+
 create_environment() (
   flock 9
   prefix=$1
   [[ -e $prefix/.complete ]] && exit
-  conda=$(find_conda) || give_up "could not fetch micromamba; install micromamba, mamba or conda"
-  echo "rankcheck: creating the environment in $prefix (once; a few minutes)"
+  echo "rankcheck: creating the environment in $prefix (once; a minute or two)"
   rm -rf "$prefix"
-  mapfile -t packages < <(sed -n "/$3/,\$s/^  - //p" "$2")
-  "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    "${@:4}" "${packages[@]}" </dev/null || give_up "could not create the environment"
+  run_conda create "$@" || give_up "could not create the environment"
   touch "$prefix/.complete"
 ) 9>"$1.lock" >&2
 

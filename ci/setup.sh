@@ -1,5 +1,6 @@
 # Sourced by ./rankcheck and the scripts in ci/. Creates the environment on first use, and defines
-# $prefix, $build, use_tools and build_targets. Everything that it prints goes to stderr.
+# $prefix, $build, add_libraries, add_test_tools, use_tools and build_targets. Everything that it
+# prints goes to stderr.
 
 source "$(dirname "${BASH_SOURCE[0]}")/environments.sh"
 
@@ -10,9 +11,22 @@ if [[ -n ${RANKCHECK_PYTHON:-} ]]; then
   prefix=$(environment installed environment.yml "With RANKCHECK_PYTHON") || exit
 else
   preset=default
-  prefix=$(environment default environment.yml) || exit
+  prefix=$(environment default environment.yml "A first run") || exit
 fi
 build=$root/build/$preset
+
+# add_packages NAME MARK adds to the pinned environment the packages after the line with MARK.
+add_packages() (
+  [[ $preset == default ]] || exit 0
+  flock 9
+  [[ -e $prefix/.has-$1 || -e $prefix/.has-test-tools ]] && exit
+  echo "rankcheck: adding $1 to $prefix (once; about a minute)"
+  run_conda install "$prefix" "$root/environment.yml" "$2" || give_up "could not install $1"
+  touch "$prefix/.has-$1"
+) 9>"$prefix.lock" >&2
+
+add_libraries() { add_packages libraries "Once a command"; }
+add_test_tools() { add_packages test-tools "^dependencies:"; }
 
 use_tools() {
   export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
