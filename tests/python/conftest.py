@@ -1,6 +1,8 @@
 """The tests drive the real program, in a folder of their own."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -56,9 +58,10 @@ class Outcome:
 class Program:
     root = ROOT
     path = ROOT / "rankcheck"
+    build = ROOT / "build" / ("installed" if "RANKCHECK_PYTHON" in os.environ else "default")
 
     mpirun = (
-        Path(sys.executable).with_name("mpirun"),
+        shutil.which("mpirun", path=Path(sys.executable).parent) or "mpirun",
         *["--oversubscribe", "--allow-run-as-root", "--host", "localhost"],
         *["--mca", "pml", "ob1", "--mca", "btl", "self,vader"],
     )

@@ -45,13 +45,11 @@ def test_open_clips_other_losses(program):
 
 @pytest.mark.parametrize(
     ("target", "fault"),
-    [("examples/new_loss.py", SCALED), ("build/default/lib/libnew_loss.so", CUT)],
+    [("examples/new_loss.py", SCALED), ("{build}/lib/libnew_loss.so", CUT)],
 )
 def test_a_new_loss_fails_and_is_mended(program, target, fault):
-    assert program("check", program.root / target).faults() == {
-        "first_try": fault,
-        "mended": "pass",
-    }
+    outcome = program("check", program.root / target.format(build=program.build))
+    assert outcome.faults() == {"first_try": fault, "mended": "pass"}
     assert program("replay", ".rankcheck").faults() == {"first_try": fault}
 
 
