@@ -40,7 +40,8 @@ void DataParallel::average_after_this_backward() {
   if (std::exchange(averaging_queued_, true)) return;
   torch::autograd::Engine::get_default_engine().queue_callback([self = shared_from_this()] {
     self->averaging_queued_ = false;
-    const PlainOps plain;
+    // Shadows must still see these ops, or each rank's share would be rounded before the sum.
+    const c10::impl::ExcludeDispatchKeyGuard not_the_subjects(kInstrumentKey);
     std::vector<at::Tensor> pieces;
     for (auto& [name, parameter] : self->parameters_) {
       if (!parameter.grad().defined()) parameter.mutable_grad() = at::zeros_like(parameter);

@@ -1,5 +1,6 @@
 #include "harness/oracle/outcome.h"
 #include "harness/oracle/property.h"
+#include "harness/oracle/shadowing.h"
 #include "harness/plan/factor.h"
 #include "properties/causes/factor_fit.h"
 #include "properties/pair_map.h"
@@ -30,6 +31,18 @@ TEST(Tolerance, APassThatRoundingCouldHideAFaultInIsInconclusive) {
   EXPECT_FALSE(judge(plan, test_case, Effort::full).inconclusive);
   test_case.dtype = Dtype::bfloat16;
   EXPECT_TRUE(judge(plan, test_case, Effort::full).inconclusive);
+}
+
+TEST(Shadow, GradientsThatTheHarnessAveragesAreNotRounded) {
+  const Plan plan = plan_of("gradcache/chunked");
+  Case test_case = case_of(plan, {2, 2, 2}, {{"d", 9}, {"features", 6}}, {{"scale", 2.0}});
+  test_case.dtype = Dtype::bfloat16;
+  const auto shadow = shadow_of(Trial(plan, test_case, Effort::normal));
+  ASSERT_FALSE(shadow->comparisons().empty());
+  for (const Comparison& each : shadow->comparisons()) {
+    if (each.expected->key.kind != Kind::gradient) continue;
+    EXPECT_LT(each.error, 1e-9) << each.expected->key.name;
+  }
 }
 
 TEST(Tolerance, ALongSumOfEqualTermsIsNoFault) {
