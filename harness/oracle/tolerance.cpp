@@ -30,6 +30,25 @@ double amplitude_of(int run, Dtype dtype) {
   return (dtype == Dtype::float64 ? kFloat64 : kUsual).at(run % kUsual.size());
 }
 
+// What a tensor that should be zero is measured against. If all of its kind should be, as a running
+// mean of centred rows that is the only buffer, the results and gradients stand in for them.
+std::map<Kind, double> sizes_of_peers(const Quantities& quantities) {
+  constexpr double kMereRounding = 0x1p-20;
+  const auto is_main = [](Kind kind) {
+    return kind == Kind::loss || kind == Kind::output || kind == Kind::gradient;
+  };
+  std::map<Kind, double> sizes;
+  double largest_main = 0;
+  for (const Quantity& each : quantities.all) {
+    sizes[each.key.kind] = std::max(sizes[each.key.kind], each.size);
+    if (is_main(each.key.kind)) largest_main = std::max(largest_main, each.size);
+  }
+  for (auto& [kind, size] : sizes) {
+    if (!is_main(kind) && size < kMereRounding * largest_main) size = largest_main;
+  }
+  return sizes;
+}
+
 }  // namespace
 
 // Noise is drawn at random, while real rounding errors can all fall one way, as in a sum of equal
@@ -45,12 +64,8 @@ Tolerance::Tolerance(const Reference& reference, Dtype dtype, std::uint64_t seed
       seed_(seed),
       exact_output_(exact_output),
       deviations_(reference.quantities().all.size()),
-      admitted_(deviations_.size()) {
-  for (const Quantity& each : reference.quantities().all) {
-    double& largest = largest_of_kind_[each.key.kind];
-    largest = std::max(largest, each.size);
-  }
-}
+      admitted_(deviations_.size()),
+      sizes_of_peers_(sizes_of_peers(reference.quantities())) {}
 
 std::size_t Tolerance::index_of(const Quantity& expected) const {
   return &expected - reference_->quantities().all.data();
@@ -79,7 +94,7 @@ bool Tolerance::is_vacuous(const Quantity& expected, double error) const {
   }
   const double least = std::min(of(expected), with_deviation(expected, 0));
   const double needed = error <= least ? least : of(expected);
-  const double peers = largest_of_kind_.at(expected.key.kind);
+  const double peers = sizes_of_peers_.at(expected.key.kind);
   return needed > std::max(expected.size / 4, peers / kOfPeers);
 }
 

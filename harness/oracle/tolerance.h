@@ -50,7 +50,7 @@ class Tolerance {
   std::optional<Failure> obstacle_;
   std::vector<double> deviations_;  // D
   std::vector<double> admitted_;
-  std::map<Kind, double> largest_of_kind_;
+  std::map<Kind, double> sizes_of_peers_;
 };
 
 }  // namespace rankcheck

@@ -27,6 +27,29 @@ def test_buffers_that_come_late_or_grow_with_the_world_are_judged(program):
     assert list(outcome.faults().values()) == ["pass", "pass", "state local-only", "replicas drift"]
 
 
+def test_an_only_buffer_that_should_be_zero_is_judged(program):
+    outcome = program.check(
+        """
+        @subject(inputs=X, variants={"syncs": [True, False]})
+        class Centre(nn.Module):
+            def __init__(self, d, syncs):
+                super().__init__()
+                self.register_buffer("centre", torch.zeros(d))
+                self.syncs = syncs
+            def forward(self, x):
+                h = x.tanh() - gather(x.tanh()).mean(0)
+                seen = gather(h) if self.syncs else h
+                self.centre.lerp_(seen.detach().mean(0), 0.25)
+                return spread(h)
+        """,
+        "--world-sizes",
+        "2-3",
+    )
+    assert outcome["Centre[syncs=True]"]["verdict"] == "pass"
+    assert outcome["Centre[syncs=True]"]["coverage"]["dtypes"]["float64"]["inconclusive"] == 0
+    assert outcome["Centre[syncs=False]"]["verdict"] == "fail"
+
+
 def test_a_parameter_that_the_reference_lacks_is_held_to_one_rank(program):
     outcome = program.check(
         """
