@@ -15,8 +15,10 @@ double leeway_in(Dtype dtype) {
   return dtype == Dtype::float16 ? 0.005 : 0.01;
 }
 
-// The varied run moves a constant by half of what rounding may, and several may cancel.
+// A varied run moves a constant by half of what rounding may, and several may cancel.
 constexpr double kConstantsMargin = 4;
+// Each is one draw of how they might, and one alone is now and then far too small.
+constexpr int kVariedRuns = 4;
 
 // One that the reference has too explains no difference.
 bool has_own_eps(Trial& trial) {
@@ -26,10 +28,10 @@ bool has_own_eps(Trial& trial) {
          trial.reference().rerun({.watch = true}).ops.epsilons;
 }
 
-Quantities quantities_of_subject(Trial& trial, const Plan& plan, bool varies_constants) {
+Quantities quantities_of_subject(Trial& trial, const Plan& plan, int variation) {
   RunOptions options = trial.subject_options;
-  options.varies_constants = varies_constants;
-  options.drops_eps = varies_constants && has_own_eps(trial);
+  options.variation = variation;
+  options.drops_eps = variation > 0 && has_own_eps(trial);
   const Run run = run_subject(plan, trial.test_case, trial.batch, options);
   return run.failure ? Quantities() : trial.reduce(run);
 }
@@ -76,16 +78,18 @@ void allow_for_other_constants(Trial& shadowed, Tolerance& tolerance) {
   };
   const double leeway = leeway_in(shadowed.test_case.dtype);
   if (!allow([&](const Comparison& each) { return leeway * each.expected->size; })) return;
-  const Quantities varied = quantities_of_subject(shadowed, shadowed.plan, true);
-  if (!allow([&](const Comparison& each) {
-        return kConstantsMargin * varied.distance_to(*each.got);
-      })) {
-    return;
+  for (int variation = 1; variation <= kVariedRuns; ++variation) {
+    const Quantities varied = quantities_of_subject(shadowed, shadowed.plan, variation);
+    if (!allow([&](const Comparison& each) {
+          return kConstantsMargin * varied.distance_to(*each.got);
+        })) {
+      return;
+    }
   }
   // The real run must bear the shadow out, by being nearer to it than the reference is.
   Plan as_written = shadowed.plan;
   as_written.handling.is_shadowed = false;
-  const Quantities real = quantities_of_subject(shadowed, as_written, false);
+  const Quantities real = quantities_of_subject(shadowed, as_written, 0);
   allow([&](const Comparison& each) {
     const double rounding = real.distance_to(*each.got);
     return std::isfinite(rounding) ? rounding : 0;

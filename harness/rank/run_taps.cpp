@@ -20,7 +20,7 @@ RunTaps::RunTaps(const Role& role, OpSummary& ops, RankRecord& record)
     add(above_, make_autocast_watch(ops));
   }
   if (role.is_shadowed) {
-    shadows_ = std::make_shared<Shadows>(options.varies_constants, options.drops_eps);
+    shadows_ = std::make_shared<Shadows>(options.variation, options.drops_eps);
     below_.push_back(shadows_.get());
     context_.detour = &shadowed_calls_.emplace(context_.transport, shadows_);
   }

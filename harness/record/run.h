@@ -115,8 +115,9 @@ struct RunOptions {
   bool traces_stops = false;
   // For each rank, by Stop::number: what the last step's stops are to give, whatever they read.
   std::vector<std::map<int, Array>> held;
-  // For a shadowed run: each rounded constant is moved, and each eps is taken away.
-  bool varies_constants = false;
+  // For a shadowed run: each rounded constant is moved, in another way for each number above 0, and
+  // each eps is taken away.
+  int variation = 0;
   bool drops_eps = false;
 
   // For references.

@@ -59,7 +59,7 @@ RANKCHECK_MESSAGE(Stop, number, site, place, function, value, is_declared, is_se
                   feeds_collective, is_used_locally, leaves_torch)
 // All but its pointers, which harness/cluster/protocol.h sends by their contents.
 RANKCHECK_MESSAGE(RunOptions, forward_only, watch, widen, random_state, eager, only_rank,
-                  traces_stops, held, varies_constants, drops_eps, noise, in_case_dtype, reading,
+                  traces_stops, held, variation, drops_eps, noise, in_case_dtype, reading,
                   parallelizes)
 RANKCHECK_MESSAGE(StepRecord, terms, terms_of_loss, has_gradient, output, gradients, exposed,
                   buffers, parameters, changed_inputs, draws, draw_shapes, metrics, optimizer)

@@ -45,11 +45,11 @@ std::optional<double> eps_in(std::string_view op, const c10::Argument& argument,
 // What comes from outside the ops, as from torch.tensor, has been rounded already.
 at::Tensor Shadows::widened(const at::Tensor& rounded) const {
   at::Tensor wide = rounded.to(at::kDouble);
-  if (!varies_constants_) return wide;
+  if (variation_ == 0) return wide;
   // Just too little to round to another value.
   const double shift = 0.49 * precision_of(dtype_of(rounded.scalar_type()).value()).roundoff;
   constexpr double kScramble = 1e4;
-  const at::Tensor moved = wide * (1 + (shift * (wide * kScramble).sin().sign()));
+  const at::Tensor moved = wide * (1 + (shift * (wide * (variation_ * kScramble)).sin().sign()));
   return at::where((wide == wide.floor()).logical_or(wide.isinf()), wide, moved);
 }
 

@@ -20,9 +20,8 @@ std::optional<double> eps_in(std::string_view op, const c10::Argument& argument,
 // behind the dispatcher, and the twin follows.
 class Shadows final : public Tap {
  public:
-  // See RunOptions::varies_constants.
-  Shadows(bool varies_constants, bool drops_eps)
-      : varies_constants_(varies_constants), drops_eps_(drops_eps) {}
+  // See RunOptions::variation.
+  Shadows(int variation, bool drops_eps) : variation_(variation), drops_eps_(drops_eps) {}
 
   // The twin, with the same strides; or the tensor itself, if it has none.
   at::Tensor of(const at::Tensor& tensor);
@@ -44,7 +43,7 @@ class Shadows final : public Tap {
   bool widen_arguments(TappedOp& op, torch::jit::Stack& wide);
   void store_all(c10::IValue& real, const c10::IValue& wide);
 
-  bool varies_constants_;
+  int variation_;
   bool drops_eps_;
   std::unordered_map<const c10::StorageImpl*, Twin> twins_;
   std::size_t next_sweep_ = 64;

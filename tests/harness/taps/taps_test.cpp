@@ -21,7 +21,7 @@ at::Tensor under(const std::unique_ptr<Tap>& tap, const std::function<at::Tensor
 }
 
 TEST(Shadows, KeepTheDtypeAndRoundNothingButFollowAWriteBehindThem) {
-  Shadows shadows(false, false);
+  Shadows shadows(0, false);
   const at::Tensor x = at::linspace(0.1, 2, 50, at::kBFloat16);
   const auto compute = [](const at::Tensor& input) {
     at::Tensor result = input.exp().view({5, 10});
@@ -38,6 +38,17 @@ TEST(Shadows, KeepTheDtypeAndRoundNothingButFollowAWriteBehindThem) {
   result[0][0].fill_(7);
   EXPECT_EQ(shadows.of(result)[0][0].item<double>(), 7);
   EXPECT_NE(shadows.of(result)[1][1].item<double>(), result[1][1].item<double>());
+}
+
+TEST(Shadows, EachVariationMovesConstantsInItsOwnWayAndWithinTheirRounding) {
+  const at::Tensor x = at::linspace(0.1, 1.9, 50, at::kBFloat16);
+  std::vector twins{x.to(at::kDouble)};
+  for (int variation = 1; variation <= 4; ++variation) {
+    const at::Tensor twin = Shadows(variation, false).of(x);
+    EXPECT_TRUE(twin.to(at::kBFloat16).equal(x));
+    for (const at::Tensor& other : twins) EXPECT_GT((twin != other).sum().item<int>(), 10);
+    twins.push_back(twin);
+  }
 }
 
 TEST(NoiseTap, MovesAResultByAFewRoundoffsAndRepeatsFromItsSeed) {
