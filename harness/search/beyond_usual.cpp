@@ -11,7 +11,8 @@ namespace {
 
 constexpr int kDirections = 3;
 constexpr int kFirstPeriod = 16;
-constexpr int kFirstCases = kFirstPeriod * kDirections * 4;
+constexpr int kFirstRounds = 4;
+constexpr int kFirstCases = kFirstPeriod * kDirections * kFirstRounds;
 // Such a case costs as much as ten others, so a long search has fewer.
 constexpr int kLaterPeriod = 128;
 // Code that works in blocks takes 32 or 64 rows at a time, and bfloat16 counts no further than 256.
@@ -55,6 +56,25 @@ bool add_steps(const Space& space, Random& random, Case& test_case) {
                  nearest(space.rows, between(random, 2, 4)));
 }
 
+// Only by adding rows, so that the case stays as large as it was meant to be.
+void make_uneven(const Space& space, Random random, Case& test_case) {
+  for (Step& step : test_case.steps) {
+    if (space.fixed_rows && &step != &test_case.steps.front()) {
+      step.rows = test_case.rows();
+      continue;
+    }
+    for (int& rows : step.rows) rows = nearest(space.rows, rows + between(random, 0, 2));
+    // So that at least one differs.
+    int& longest = step.rows[random.below(step.rows.size())];
+    longest = nearest(space.rows, std::ranges::max(step.rows) + 1);
+    if (space.empty && step.rows.size() > 1 && total_rows(step.rows) < kManyRows &&
+        random.below(3) == 0) {
+      step.rows[random.below(step.rows.size())] = 0;
+    }
+  }
+  number_rows(test_case);
+}
+
 }  // namespace
 
 void go_beyond_usual_if_due(const Space& space, int index, Random random, Case& test_case) {
@@ -64,7 +84,11 @@ void go_beyond_usual_if_due(const Space& space, int index, Random random, Case& 
   constexpr std::array kGrowths{add_ranks, add_rows, add_steps};
   const Case before = test_case;
   if (!kGrowths.at(turn % kDirections)(space, random, test_case)) return;
-  set_dtype(test_case, space.dtypes[turn / kDirections % space.dtypes.size()]);
+  const int round = turn / kDirections;
+  set_dtype(test_case, space.dtypes[round % space.dtypes.size()]);
+  // Every other round, and the other way about in the next four, so that each dtype has both kinds.
+  const bool uneven = space.uneven && (round + (round / kFirstRounds)) % 2 == 0;
+  if (uneven) make_uneven(space, random.at("uneven"), test_case);
   // One large thing at a time, on values that leave rounding the least room.
   constexpr std::int64_t kLargestDim = 8;
   for (auto& [name, size] : test_case.dims) {
@@ -73,7 +97,7 @@ void go_beyond_usual_if_due(const Space& space, int index, Random random, Case& 
   }
   Case resized = before;
   resized.steps.front().rows.clear();  // So that the rows count as edited.
-  fit_to_mesh(space, resized, test_case, /*equal=*/true);
+  fit_to_mesh(space, resized, test_case, !uneven);
   set_gaussian_values(test_case);
 }
 

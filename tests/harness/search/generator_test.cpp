@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "harness/case/names.h"
+#include "harness/case/precision.h"
+#include "harness/case/shape.h"
 #include "tests/support.h"
 
 namespace rankcheck {
@@ -82,6 +84,21 @@ TEST(Generator, ReachesEveryModeOfALayerWithinTheDefaultCases) {
     corners["gradient alone " + name_of(layout)] = [=](const Case& each) {
       return !has_strided_input(each) && each.upstream_layout == layout;
     };
+  }
+  expect_reached("syncbn/welford", 200, corners);
+}
+
+TEST(Generator, GivesTheLargerCasesEqualAndUnequalShardsInTheWideDtypes) {
+  const Corners sizes{{"ranks", [](const Case& each) { return each.world_size() > 8; }},
+                      {"rows", [](const Case& each) { return total_rows(each.rows()) > 256; }},
+                      {"steps", [](const Case& each) { return each.steps.size() == 12; }}};
+  Corners corners;
+  for (const auto& [name, is_large] : sizes) {
+    for (const bool uneven : {false, true}) {
+      corners[fmt::format("{}, uneven={}", name, uneven)] = [=](const Case& each) {
+        return is_large(each) && is_uneven(each) == uneven && !is_half(each.dtype);
+      };
+    }
   }
   expect_reached("syncbn/welford", 200, corners);
 }
