@@ -50,7 +50,6 @@ Layout Feeder::layout_for(Layout layout) const {
 }
 
 void Feeder::describe_step(int step) {
-  context_.step = step;
   rank_.shards = role_.contract.rows_of(context_.rank, step);
   rank_.rows = total_rows(rank_.shards);
   rank_.training = !role_.test_case.steps[step].eval;

@@ -42,6 +42,7 @@ StepRecord TrainingLoop::run_step(int step) {
   Heartbeat& heartbeat = *Heartbeat::current();
   ++heartbeat.rank_steps;
   heartbeat.start_turn(context_.rank);
+  context_.step = step;
   take_draws_to_replay(step);
   taps_.begin_step(step);
   const std::unique_ptr<OwnStep> own_step =

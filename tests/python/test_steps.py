@@ -125,3 +125,29 @@ def test_a_language_model_with_accumulation_fails_and_is_mended(program):
     assert outcome.faults()["first_try"] == "value unweighted"
     outcome = program("check", f"{example}::mended", "--cases", 5, "--world-sizes", 2)
     assert outcome.faults() == {"mended": "pass"}
+
+
+def test_each_step_starts_from_where_the_references_last_step_ended(program):
+    outcome = program.check(
+        """
+        NET = {"net": rankcheck.module(lambda d: nn.Linear(d, 2)), "x": rows("d", grad=False)}
+        @subject(inputs=NET, backward=True, steps=4)
+        class Counts(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.register_buffer("count", torch.zeros(()))
+                self.calls = 0
+            def forward(self, net, x):
+                lag = self.calls - self.count.item()
+                self.count += 1
+                self.calls += 1
+                net.zero_grad()
+                loss = net(x).square().mean()
+                loss.backward()
+                torch.optim.SGD(net.parameters(), 0.1).step()
+                return loss.detach() + lag * dist.get_rank()
+        """,
+        *("--world-sizes=2", "--dtypes=float64"),
+        cases=12,
+    )
+    assert outcome.faults() == {"Counts": "pass"}
