@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "harness/base/text.h"
 #include "harness/case/edit.h"
@@ -101,6 +102,22 @@ Judgement measure_behind_stops(Trial& trial, const Inputs& inputs, int step) {
   return remaining.value_or(plain);
 }
 
+// A step's slope costs all the steps before it, so a long case has it measured in only a few.
+std::vector<int> later_steps_to_measure(Trial& trial) {
+  constexpr int kMostStepsInFull = 12;
+  const int steps = static_cast<int>(trial.test_case.steps.size());
+  if (steps <= kMostStepsInFull) {
+    std::vector<int> all(steps - 1);
+    std::iota(all.begin(), all.end(), 1);
+    return all;
+  }
+  trial.notes.insert(fmt::format(
+      "a case of over {} steps has its slope measured in the first three, the last and one between",
+      kMostStepsInFull));
+  const auto between = Random(trial.test_case.seed).at("slope's step").below(steps - 4);
+  return {1, 2, 3 + static_cast<int>(between), steps - 1};
+}
+
 // The subject's gradient predicts how the reference's loss changes. No reference gradient is used,
 // so this is what catches a wrong backward in a subject that is its own reference.
 Judgement judge(Trial& trial, bool thorough) {
@@ -116,7 +133,8 @@ Judgement judge(Trial& trial, bool thorough) {
     judgement.obstacle.reset();
     return judgement;
   }
-  for (int step = 1; !judgement.failure && step < std::ssize(trial.test_case.steps); ++step) {
+  for (const int step : later_steps_to_measure(trial)) {
+    if (judgement.failure) break;
     Judgement later = judge_slopes(trial, inputs, step);
     judgement.failure = std::move(later.failure);
     judgement.applies = judgement.applies || later.applies;

@@ -171,3 +171,25 @@ def test_a_logged_tie_leaves_cases_conclusive(program):
     )
     assert outcome.faults() == {"signs": "pass"}
     assert "inconclusive" not in outcome.text
+
+
+def test_a_long_case_has_its_last_slope_measured_and_says_which_it_left_out(program):
+    outcome = program.check(
+        """
+        class Doubled(torch.autograd.Function):
+            forward = staticmethod(lambda ctx, x: x.clone())
+            backward = staticmethod(lambda ctx, grad: 2 * grad)
+        @subject(inputs=X, steps=20, variants={"wrong_from": [15, 99]})
+        class Late(nn.Module):
+            def __init__(self, wrong_from):
+                super().__init__()
+                self.left = wrong_from
+            def forward(self, x):
+                self.left -= 1
+                return (Doubled.apply(x.tanh()) if self.left < 0 else x.tanh()).square().mean()
+        """,
+        *("--world-sizes=1", "--dtypes=float64", "--no-explain"),
+        cases=30,
+    )
+    assert [each["verdict"] for each in outcome.report["subjects"]] == ["fail", "pass"]
+    assert "the last and one between" in " ".join(outcome["Late[wrong_from=99]"]["notes"])
