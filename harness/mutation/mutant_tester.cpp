@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 #include <string>
+#include <tuple>
 #include "harness/base/text.h"
 #include "harness/case/array.h"
 #include "harness/case/precision.h"
@@ -24,6 +25,26 @@ namespace {
 Question hasty(Question question) {
   question.effort = Effort::hasty;
   return question;
+}
+
+// The check's cases, `first` before the others. A killer is run many times over, to learn what it
+// needed, so the cheapest of the first few go next.
+std::vector<int> order_of_cases(const Plan& plan, const Settings& settings,
+                                const std::vector<int>& first) {
+  constexpr int kSortedByCost = 24;
+  std::vector<std::tuple<bool, std::int64_t, int>> by_cost;
+  for (int index = 0; index < std::min(kSortedByCost, settings.cases); ++index) {
+    const Case each = generate_case(plan.space, settings.seed, index);
+    by_cost.emplace_back(each.dtype != Dtype::float64, each.world_size() * std::ssize(each.steps),
+                         index);
+  }
+  std::ranges::sort(by_cost);
+  std::vector<int> order = first;
+  for (int turn = 0; turn < settings.cases; ++turn) {
+    const int index = turn < std::ssize(by_cost) ? std::get<2>(by_cost[turn]) : turn;
+    if (!has_item(first, index)) order.push_back(index);
+  }
+  return order;
 }
 
 }  // namespace
@@ -208,9 +229,8 @@ MutantOutcome MutantTester::run_wider(const std::vector<int>& cases) {
 
 MutantOutcome MutantTester::run(const std::vector<int>& first) {
   outcome_.result.status = MutantStatus::killed;
-  for (int turn = -static_cast<int>(first.size()); turn < settings_.cases; ++turn) {
-    if (turn >= 0 && has_item(first, turn)) continue;
-    outcome_.killer = turn < 0 ? first.end()[turn] : turn;
+  for (const int index : order_of_cases(plan_, settings_, first)) {
+    outcome_.killer = index;
     const Case test_case = generate_case(plan_.space, settings_.seed, outcome_.killer);
     const Question question = question_for(plan_, settings_, is_thorough(outcome_.killer));
     if (!kills_and_counts(test_case, question)) continue;
