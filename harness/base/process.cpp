@@ -122,12 +122,14 @@ void prepare_to_run_cases() {
   sched_setscheduler(0, SCHED_BATCH, &no_priority);
   const rlimit no_core_files{};
   setrlimit(RLIMIT_CORE, &no_core_files);
-  // Every run frees and makes tensors of the same sizes. Page faults would cost more than the ops.
-  constexpr int kLargestKeptBlock = 32 << 20;
-  mallopt(M_MMAP_THRESHOLD, kLargestKeptBlock);
-  mallopt(M_TRIM_THRESHOLD, 4 * kLargestKeptBlock);
+  keep_large_freed_blocks(true);
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
   // Ranks take turns, so what one has freed can serve the next.
   mallopt(M_ARENA_MAX, 1);
+}
+
+void keep_large_freed_blocks(bool keeps) {
+  mallopt(M_MMAP_THRESHOLD, (keeps ? 32 : 1) << 20);
 }
 
 }  // namespace rankcheck

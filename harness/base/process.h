@@ -69,4 +69,8 @@ MachineMemory machine_memory();
 // For a process that runs cases, however it was started.
 void prepare_to_run_cases();
 
+// Such a process keeps the blocks that it frees, since page faults would cost more than the ops.
+// With a large model, the holes among those blocks come to several copies of it.
+void keep_large_freed_blocks(bool keeps);
+
 }  // namespace rankcheck

@@ -10,6 +10,7 @@
 #include "harness/case/strides.h"
 #include "harness/tensors/buffers.h"
 #include "harness/tensors/dispatch_keys.h"
+#include "harness/tensors/huge_pages.h"
 
 namespace rankcheck {
 namespace {
@@ -25,8 +26,11 @@ template <typename Real>
 Array array_of(const at::Tensor& contiguous) {
   if (contiguous.numel() == 0) return {.shape = contiguous.sizes().vec()};
   const auto* first = static_cast<const Real*>(contiguous.const_data_ptr());
-  return {.shape = contiguous.sizes().vec(),
-          .data = std::vector<double>(first, first + contiguous.numel())};
+  Array array{.shape = contiguous.sizes().vec()};
+  array.data.reserve(contiguous.numel());
+  advise_huge_pages(array.data.data(), array.data.capacity() * sizeof(double));
+  array.data.assign(first, first + contiguous.numel());
+  return array;
 }
 
 at::Tensor as_contiguous_float64(const at::Tensor& tensor) {

@@ -1,10 +1,12 @@
 #include "harness/world/run.h"
 
 #include "harness/base/heartbeat.h"
+#include "harness/base/process.h"
 #include "harness/base/random.h"
 #include "harness/calls/run_setup.h"
 #include "harness/case/precision.h"
 #include "harness/case/shape.h"
+#include "harness/tensors/huge_pages.h"
 #include "harness/world/play.h"
 #include "harness/world/rank_processes.h"
 #include "harness/world/real_world.h"
@@ -118,6 +120,8 @@ Batch prepare_batch(const Plan& plan, const Case& test_case) {
   Batch batch = make_batch(plan.signature(), test_case);
   if (plan.reference.stateful || plan.signature().has_modules()) {
     add_starting_state(plan, test_case, batch);
+    keep_large_freed_blocks(!has_large_model(batch));
+    if (has_large_model(batch)) use_huge_pages_for_tensors();
   }
   if (plan.handling.drawing == Drawing::shared) add_draws(plan, test_case, batch);
   if (plan.owns_steps() && !plan.handling.has_raw_gradients) {

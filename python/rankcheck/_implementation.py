@@ -104,7 +104,13 @@ class Implementation:
         models = {}
         if self.interface.has_modules:
             wrapping = self.interface.averaged if in_ddp else None
-            models = _models.build_models(self.declared.inputs, rank, arguments, wrapping)
+            models = _models.build_models(
+                self.declared.inputs,
+                rank,
+                arguments,
+                wrapping,
+                calls_backward=self.interface.backward,
+            )
         call = self.callable
         if self.interface.layer_arguments:
             arguments["group"] = (

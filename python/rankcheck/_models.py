@@ -17,6 +17,8 @@ from rankcheck._model_copies import new_model
 from rankcheck._model_copies import unwrapped as unwrapped
 from rankcheck._native import Model, Rank
 
+_LARGE_MODEL = 2_000_000
+
 
 class Tower(torch.nn.Module):
     """A family's model. Its parameters are the engine's own tensors, not copies."""
@@ -54,6 +56,8 @@ def build_models(
     rank: Rank,
     arguments: Mapping[str, Any],
     averaged: list[str] | None,
+    *,
+    calls_backward: bool,
 ) -> dict[str, torch.nn.Module]:
     """DDP works along the axes in ``averaged``. With None, there is no DDP."""
 
@@ -63,6 +67,9 @@ def build_models(
         members = rank.ranks_along(averaged)
         if len(members) < rank.world_size:
             options = {"process_group": _torch_hooks.group_of(members), **options}
+        # That saves a copy of the model on each rank. Code that handles .grad itself could tell.
+        if not calls_backward and sum(each.numel() for each in model.parameters()) > _LARGE_MODEL:
+            options = {"gradient_as_bucket_view": True, **options}
         return _in_ddp(model, options)
 
     native = rank.models
