@@ -124,7 +124,7 @@ void judge_shadow(Judged& judged, const Question& question) {
   }
   const bool for_logic = needs_shadow_for_logic(trial);
   const bool is_wanted = judged.outcome.failure
-                             ? for_logic && judged.outcome.failure->step == 0
+                             ? for_logic
                              : judged.outcome.inconclusive || (for_logic && question.thorough) ||
                                    may_hide_other_path(trial, question.thorough);
   if (!is_wanted) return;
@@ -147,6 +147,13 @@ void judge_shadow(Judged& judged, const Question& question) {
   // Its experiments see a fault more sharply.
   if (shadow.outcome.failure) judged.outcome.failure.reset();
   judged.outcome.inconclusive &= shadow.outcome.inconclusive;
+  // A narrow path with constants of its own takes another course with every step.
+  if (judged.outcome.inconclusive && shadow.trial->first_inconclusive_step() > 0) {
+    judged.outcome.inconclusive = false;
+    judged.outcome.notes.insert(
+        "in some 16-bit cases only the earlier steps count, since rounding could hide a fault in "
+        "the later ones");
+  }
   judged.add(std::move(shadow));
 }
 

@@ -5,7 +5,7 @@
 // Judging the logic of a narrow dtype's path apart from its rounding. See docs/tolerance.md.
 namespace rankcheck {
 
-// The first step of the same case, with a subject that computes in float64 whatever its dtypes.
+// The same case, with a subject that computes in float64 whatever its dtypes.
 std::shared_ptr<Trial> shadow_of(const Trial& trial);
 
 // Whether only shadows show this code's logic closely: it has no wide cases, or narrows in those.

@@ -308,11 +308,12 @@ std::optional<Dtype> Trial::narrower_than(Dtype dtype) {
   return is_finer(dtype, coarsest) ? std::optional(coarsest) : std::nullopt;
 }
 
-bool Trial::is_inconclusive() {
-  return mismatches().empty() && std::ranges::any_of(comparisons_, [&](const Comparison& each) {
-           return tolerance_->is_vacuous(*each.expected,
-                                         effort == Effort::full ? HUGE_VAL : each.error);
-         });
+std::optional<int> Trial::first_inconclusive_step() {
+  if (!mismatches().empty()) return std::nullopt;
+  const auto vacuous = std::ranges::find_if(comparisons_, [&](const Comparison& each) {
+    return tolerance_->is_vacuous(*each.expected, effort == Effort::full ? HUGE_VAL : each.error);
+  });
+  return vacuous == comparisons_.end() ? std::nullopt : std::optional(vacuous->expected->key.step);
 }
 
 std::optional<std::string> Trial::unmeasured_because() {

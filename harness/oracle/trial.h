@@ -71,7 +71,9 @@ class Trial {
   // Wide enough for all that passes. After settle(), as wide as it gets.
   const Tolerance& tolerance();
   void settle();
-  bool is_inconclusive();
+  bool is_inconclusive() { return first_inconclusive_step().has_value(); }
+  // The first in which rounding could hide a fault, if nothing mismatches.
+  std::optional<int> first_inconclusive_step();
   // Why a gross difference cannot be judged, if the reference completes no noisy run.
   std::optional<std::string> unmeasured_because();
   [[nodiscard]] bool has_compared() const { return mismatches_.has_value(); }

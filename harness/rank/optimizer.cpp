@@ -30,7 +30,7 @@ void take_sgd_step(const Role& role, const RankRecord& record, const NamedTensor
     const Rule rule = role.contract.gradient_rule(name, record.synced_parameters.contains(name),
                                                   role.batch, RankContext::current().step);
     const SharedArray& own = gradients.at(name);
-    Array updated = to_array(whole_of(parameter));
+    Array updated = taps.values_of(parameter);
     add_scaled(updated, summed_along(rule.placement.partial, role.contract.mesh(), own),
                -kLearningRate / rule.divisor);
     assign_whole(parameter, updated);

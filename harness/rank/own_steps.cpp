@@ -31,7 +31,9 @@ void OwnStep::load_start() const {
       }
       const SharedArray own =
           role_.contract.piece_of_state(context_.rank, name, whole->second, role_.batch);
-      if (tensor.sizes() == own->shape) assign_whole(tensor, own);
+      if (tensor.sizes() != own->shape) continue;
+      assign_whole(tensor, own);
+      taps_.introduce(tensor, &*own);
     }
   }
 }

@@ -99,6 +99,14 @@ void RunTaps::introduce(const at::Tensor& tensor, const Array* values) {
                                     Layout::contiguous, tensor.device()));
 }
 
+void RunTaps::introduce_state(const at::Tensor& tensor) {
+  if (context_.step == 0) {
+    introduce(tensor);
+  } else if (stops_) {
+    stops_->know(tensor);
+  }
+}
+
 Array RunTaps::values_of(const at::Tensor& tensor) const {
   const at::Tensor whole = whole_of(tensor);
   return to_array(shadows_ ? shadows_->of(whole) : whole);

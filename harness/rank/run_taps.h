@@ -39,6 +39,8 @@ class RunTaps {
 
   // For a tensor that the harness gives the step. `values`, if given, are its exact ones.
   void introduce(const at::Tensor& tensor, const Array* values = nullptr);
+  // For a parameter or a buffer. After the first step it keeps the unrounded values that it has.
+  void introduce_state(const at::Tensor& tensor);
   [[nodiscard]] bool needs_introductions() const {
     return shadows_ || stops_ || context_.instrument != nullptr;
   }

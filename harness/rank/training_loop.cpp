@@ -99,13 +99,13 @@ void TrainingLoop::prepare_state(int step) {
   const auto [parameters, buffers, optimizer] = implementation_.tensors();
   for (const auto& [name, buffer] : buffers) {
     if (context_.instrument != nullptr) context_.instrument->on_leaf(name, buffer);
-    taps_.introduce(buffer);
+    taps_.introduce_state(buffer);
   }
   for (const auto& [name, parameter] : parameters) {
     if (context_.instrument != nullptr) context_.instrument->on_leaf(name, parameter);
     const auto shift = shifts.find(name);
     if (shift == shifts.end()) {
-      taps_.introduce(parameter);
+      taps_.introduce_state(parameter);
       continue;
     }
     Array values = to_array(whole_of(parameter));

@@ -22,7 +22,7 @@ std::string describe_factor(const Failure& failure, Trial& shadow) {
 std::optional<Diagnosis> establish(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   const Dtype dtype = computing_dtype(anchor.test_case());
-  if (dtype == Dtype::float64 || anchor.failure.step > 0) return std::nullopt;
+  if (dtype == Dtype::float64) return std::nullopt;
   const std::shared_ptr<Trial> shadow = shadow_of(*anchor.trial);
   const Outcome outcome = evaluate(*shadow, {.properties = {anchor.failure.property}});
   if (!outcome.failure || is_about_the_run(*outcome.failure)) return std::nullopt;

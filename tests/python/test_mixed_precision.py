@@ -76,6 +76,31 @@ def test_a_narrow_path_is_held_to_the_wide_one(program):
     assert faults == {"float16": "value dtype", "bfloat16": "value dtype", "own_eps": "pass"}
 
 
+def test_a_small_fault_after_the_first_step_shows_through_16_bit_rounding(program):
+    outcome = program.check(
+        """
+        NET = {"net": rankcheck.module(lambda d: nn.Linear(d, 3)), **X}
+        @subject(inputs=NET, dtypes=["float32"], variants={"off": [0, 0.002]})
+        class Autocast(nn.Module):
+            def __init__(self, off):
+                super().__init__()
+                self.off, self.factor = off, 1
+            def forward(self, net, x):
+                with torch.autocast("cpu", torch.bfloat16):
+                    loss = net(x).tanh().float().square().mean() * self.factor
+                self.factor = 1 + self.off * (dist.get_world_size() - 1)
+                return loss
+        @subject(inputs=NET, dtypes=["bfloat16", "float16"])
+        def cheaper_formula(net, x):
+            return net(x).square().mean() * (1 if x.dtype == torch.float64 else 1.003)
+        """,
+        *SMALL,
+        "--no-explain",
+        cases=40,
+    )
+    assert [each["verdict"] for each in outcome.report["subjects"]] == ["pass", "fail", "pass"]
+
+
 def test_replicas_that_drift_in_bfloat16_after_the_first_step_are_caught(program):
     outcome = program.check(
         """
