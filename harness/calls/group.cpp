@@ -21,10 +21,17 @@ Identity identity_of_asker() {
   return context.identity();
 }
 
-class RoutedGroup final : public c10d::ProcessGroup {
+// PyTorch 2.16 has no such method to override.
+class UnnumberedGroup : public c10d::ProcessGroup {
+ public:
+  using ProcessGroup::ProcessGroup;
+  virtual void setSequenceNumberForGroup() {}  // NOLINT(modernize-use-override)
+};
+
+class RoutedGroup final : public UnnumberedGroup {
  public:
   explicit RoutedGroup(std::shared_ptr<const GroupSpec> spec)
-      : ProcessGroup(c10::make_intrusive<c10d::HashStore>(), 0, 1), spec_(std::move(spec)) {}
+      : UnnumberedGroup(c10::make_intrusive<c10d::HashStore>(), 0, 1), spec_(std::move(spec)) {}
 
   int getRank() const override {
     return identity_of_asker() == Identity::actual ? current_rank_in(*spec_) : 0;
@@ -39,7 +46,6 @@ class RoutedGroup final : public c10d::ProcessGroup {
     return context != nullptr && context->host != nullptr ? "rankcheck"
                                                           : backend_name_for_c10d(*spec_);
   }
-  void setSequenceNumberForGroup() override {}
   std::uint64_t getSequenceNumberForGroup() override {
     return RankContext::current().calls_by_group[spec_->name];
   }
