@@ -64,7 +64,12 @@ class Tracer final : public RankInstrument {
     if (seen != nullptr && loses_gradient(op, values)) {
       seen->fitting.insert(Change::Kind::keep_gradient);
     }
+    const std::size_t index = own_.events.size();
     add(std::move(event), written_by(op, values));
+    // It holds whatever the memory did.
+    if (op.name().starts_with("empty") && index < own_.events.size()) {
+      own_.events[index].value.reset();
+    }
   }
 
   std::shared_ptr<Request> post(Call call, Transport& transport) override {
