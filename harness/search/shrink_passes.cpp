@@ -17,10 +17,14 @@ namespace {
 
 using Cases = std::vector<Case>;
 
-// From `low` up to just below `value`: its first neighbours, and then ever smaller cuts.
+// From `low` up to just below `value`: its first neighbours; the powers of two that divide it, for
+// a fault on an aligned path; and then ever smaller cuts.
 std::vector<std::int64_t> descent(std::int64_t low, std::int64_t value) {
   std::vector<std::int64_t> smaller;
   for (std::int64_t near = low; near < std::min(low + 3, value); ++near) smaller.push_back(near);
+  for (std::int64_t power = 4; power < value && value % power == 0; power *= 2) {
+    if (power >= low) smaller.push_back(power);
+  }
   for (std::int64_t cut = (value - low) / 2; cut > 0; cut /= 2) smaller.push_back(value - cut);
   return smaller;
 }

@@ -38,6 +38,11 @@ TEST(Shrinker, ReachesAMinimumThatNeedsSeveralChangesAtOnce) {
   }
 }
 
+TEST(Shrinker, FindsTheSmallestAlignedWidth) {
+  const auto fails = [](const Case& each) { return each.dims.at("d") % 8 == 0; };
+  for (const Case& smallest : minima("clip/local", fails)) EXPECT_EQ(smallest.dims.at("d"), 8);
+}
+
 TEST(Shrinker, FindsAThresholdExactlyAndKeepsWhatTheFailureNeeds) {
   const auto fails = [](const Case& each) {
     return each.dims.at("channels") > 20 && each.groups() > 1 && each.group_size > 1 &&
