@@ -18,6 +18,8 @@ constexpr int kLaterPeriod = 128;
 // Code that works in blocks takes 32 or 64 rows at a time, and bfloat16 counts no further than 256.
 constexpr int kManyRowsOnARank = 65;
 constexpr int kManyRows = 257;
+// Usual cases soon reach so many steps. A larger limit that is declared, they may never reach.
+constexpr int kFewSteps = 3;
 
 int between(Random& random, int low, int high) {
   return low + static_cast<int>(random.below(high - low + 1));
@@ -50,7 +52,7 @@ bool add_rows(const Space& space, Random& random, Case& test_case) {
 }
 
 bool add_steps(const Space& space, Random& random, Case& test_case) {
-  if (space.max_steps <= space.usual_steps) return false;
+  if (space.max_steps <= kFewSteps) return false;
   return reshape(space, random, test_case, space.max_steps,
                  nearest(space.world_sizes, between(random, 2, 3)),
                  nearest(space.rows, between(random, 2, 4)));
@@ -82,8 +84,10 @@ void go_beyond_usual_if_due(const Space& space, int index, Random random, Case& 
   if (index % period != period - 1) return;
   const int turn = index / period;
   constexpr std::array kGrowths{add_ranks, add_rows, add_steps};
+  // Late faults are the commonest of the three, so a short check too must have the steps.
+  const int first = space.max_steps > kFewSteps ? kDirections - 1 : 0;
   const Case before = test_case;
-  if (!kGrowths.at(turn % kDirections)(space, random, test_case)) return;
+  if (!kGrowths.at((first + turn) % kDirections)(space, random, test_case)) return;
   const int round = turn / kDirections;
   set_dtype(test_case, space.dtypes[round % space.dtypes.size()]);
   // Every other round, and the other way about in the next four, so that each dtype has both kinds.
