@@ -53,7 +53,11 @@ Reporter::Reporter(const Invocation& invocation, const std::vector<Subject>& sub
 }
 
 Progress Reporter::progress_of(const std::string& subject) {
-  if (!has_terminal()) return [](const std::string&, double) {};
+  if (!has_terminal()) {
+    return [subject](const std::string& activity, double) {
+      if (activity == kLargeCaseDiffers) complain(subject + ": " + activity);
+    };
+  }
   constexpr std::size_t kLongestName = 30;
   namespace option = indicators::option;
   const auto bar = std::make_shared<indicators::ProgressBar>(

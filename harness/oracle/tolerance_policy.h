@@ -13,6 +13,8 @@ enum class Effort : std::uint8_t {
   hasty,   // A gross error fails after one noisy run. For experiments, never for a verdict.
   normal,  // Noisy runs stop as soon as everything passes.
   full,    // All noisy runs are made.
+  // For a trial that is yet to see its model: hasty if that is large, and otherwise normal.
+  by_model,
 };
 
 // The worst error, as against the tolerance so far.

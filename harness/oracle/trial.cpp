@@ -28,14 +28,19 @@ bool may_have_own_shape(const Plan& plan, Kind kind) {
          (kind == Kind::buffer && plan.reference_kind == Plan::Reference::itself);
 }
 
+Effort effort_for(const Batch& batch, Effort asked) {
+  if (asked != Effort::by_model) return asked;
+  return has_large_model(batch) ? Effort::hasty : Effort::normal;
+}
+
 }  // namespace
 
 Trial::Trial(const Plan& checked, Case tried, Effort spent, const RunOptions& options)
     : plan(checked),
       test_case(std::move(tried)),
-      effort(spent),
       subject_options(options),
-      batch(prepare_batch(plan, test_case)) {}
+      batch(prepare_batch(plan, test_case)),
+      effort(effort_for(batch, spent)) {}
 
 const Run& Trial::subject() {
   if (!subject_) run_subject_under(subject_options.instrument);

@@ -36,9 +36,9 @@ class Trial {
 
   const Plan& plan;
   const Case test_case;
-  const Effort effort;
   const RunOptions subject_options;  // An experiment's. Further runs of the subject keep them.
   const Batch batch;
+  const Effort effort;
   std::set<std::string> warnings;
   std::vector<CallWarning> call_warnings;
   std::set<std::string> notes;

@@ -104,7 +104,7 @@ Ruling rule_on_coverage(const SubjectResult& result) {
   const Tallies& tallies = result.tallies;
   const Tally total = result.coverage.total();
   if (tallies.bound && tallies.bound->verdict == Verdict::inconclusive) return *tallies.bound;
-  if (total.cases == 0) return inconclusive("No case was run.");
+  if (total.cases == 0) return inconclusive("No case was run to its end.");
   const auto was_judged = [&](const std::string& property) {
     return result.coverage.properties.contains(property);
   };

@@ -1,6 +1,7 @@
 #include "harness/runner/confirmation.h"
 
 #include "harness/runner/learning.h"
+#include "harness/runner/real_sizes.h"
 #include "harness/world/real_world.h"
 
 namespace rankcheck {
@@ -66,6 +67,21 @@ Reply confirm_discard(Pool& pool, const Job& job, Reply reply, const std::string
   return fresh;
 }
 
+// All of a large case's noisy runs need not be made again, if it is off by just as much.
+Reply fail_again_apart(Pool& pool, const Job& job, const Reply& first) {
+  const Mismatch* known = first.outcome.failure ? first.outcome.failure->as<Mismatch>() : nullptr;
+  if (known == nullptr) return run_apart(pool, job, Isolation::new_processes);
+  const Job hurried = hurried_if_large(pool.plan(), job);
+  Reply fresh = run_apart(pool, hurried, Isolation::new_processes);
+  if (!is_hasty_failure(hurried, fresh)) return fresh;
+  const auto* again = fresh.outcome.failure.value().as<Mismatch>();
+  if (again == nullptr || again->key != known->key || again->error != known->error) {
+    return run_apart(pool, job, Isolation::new_processes);
+  }
+  fresh.outcome.failure = first.outcome.failure;
+  return fresh;
+}
+
 // Real ranks serve every world size, so what they have kept may be all that makes them fail.
 Reply confirm_on_real_ranks(Pool& pool, Job job, Reply reply) {
   job.may_die = true;
@@ -91,9 +107,12 @@ Reply confirm_on_real_ranks(Pool& pool, Job job, Reply reply) {
 
 }  // namespace
 
-Reply confirmed(Pool& pool, const Job& job, Reply reply) {
+Reply confirmed(Pool& pool, const Job& asked, Reply reply) {
   const Plan& plan = pool.plan();
   if (plan.runtime() == nullptr || reply.isolation == Isolation::new_processes) return reply;
+  Job job = asked;
+  // What a second run finds is a verdict too.
+  if (job.question.effort != Effort::full) job.question.effort = Effort::normal;
   if (!goes_wrong(reply)) {
     if (const std::optional<std::string> reason = reply.outcome.discarded_because) {
       return confirm_discard(pool, job, std::move(reply), *reason);
@@ -107,7 +126,7 @@ Reply confirmed(Pool& pool, const Job& job, Reply reply) {
   }
   Job again = job;
   again.on_simulator |= reply.isolation == Isolation::threads;
-  Reply fresh = run_apart(pool, again, Isolation::new_processes);
+  Reply fresh = fail_again_apart(pool, again, reply);
   if (!goes_wrong(fresh)) isolate_beyond(*plan.habits, reply.isolation);
   return fresh;
 }

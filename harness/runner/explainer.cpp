@@ -13,6 +13,7 @@
 #include "harness/report/words/calls.h"
 #include "harness/report/words/failures.h"
 #include "harness/runner/learning.h"
+#include "harness/runner/real_sizes.h"
 #include "harness/search/fault.h"
 #include "harness/search/shrinker.h"
 #include "harness/search/simplicity.h"
@@ -25,7 +26,12 @@ namespace {
 // anew.
 constexpr int kMostCostlyRunsWhileShrinking = 6;
 
-// Enough to explain a small case, whose finding is worth more than punctuality.
+// A failure may need a large model or many steps, and each try then takes seconds.
+constexpr int kMostSlowTries = 60;
+constexpr int kTriesForLargeModel = 5;
+
+// Enough to explain a small case, whose finding is worth more than punctuality. Shrinking stops
+// after this, and all else after twice as long.
 constexpr Seconds kGrace{5};
 
 Heartbeat::Clock::time_point from_now(Seconds wait) {
@@ -43,7 +49,8 @@ Explainer::Explainer(const Plan& plan, Pool& pool, const Job& failing, const Fai
                      Finding& finding)
     : plan_(plan), pool_(pool), space_(plan.space), question_(failing.question), finding_(finding) {
   question_.thorough = true;
-  question_.effort = Effort::normal;
+  // The verdict is settled, and the smallest case is judged in full once more.
+  question_.effort = is_of_real_size(plan, failing.test_case) ? Effort::hasty : Effort::by_model;
   if (is_about_the_run(failure)) question_.properties.clear();
   finding_.original = failing.test_case;
   if (plan.like.why == Likeness::Why::chosen) finding_.like = plan.like.backend;
@@ -55,6 +62,23 @@ Explainer::Explainer(const Plan& plan, Pool& pool, const Job& failing, const Fai
 }
 
 void Explainer::explain(bool shrink, const Progress& progress) {
+  try {
+    explain_in_full(shrink, progress);
+  } catch (const OutOfTime&) {
+    was_cut_short_ = true;
+    finding_.places = places_of_run(failure_);
+    add_source(finding_.places);
+  }
+  if (was_cut_short_) {
+    finding_.message +=
+        "\nThe time ran out before it was explained and shrunk in full. Its case is saved for the "
+        "command shrink.";
+  } else if (slow_tries_ >= kMostSlowTries) {
+    finding_.message += "\nIts cases are slow, so it was shrunk only in part.";
+  }
+}
+
+void Explainer::explain_in_full(bool shrink, const Progress& progress) {
   progress("finding the cause", 1);
   try_simulator();
   const Failure found = failure_;
@@ -70,10 +94,6 @@ void Explainer::explain(bool shrink, const Progress& progress) {
   present();
   withdraw_script_that_would_pass();
   add_places(progress);
-  if (was_cut_short_) {
-    finding_.message +=
-        "\nThe time ran out before it was shrunk. Its case is saved for the command shrink.";
-  }
 }
 
 void Explainer::leave_unexplained() {
@@ -86,6 +106,7 @@ void Explainer::leave_unexplained() {
 
 void Explainer::finish_within(Seconds left) {
   deadline_ = from_now(left + kGrace);
+  last_moment_ = from_now(std::max(left, Seconds(0)) + (2 * kGrace));
 }
 
 bool Explainer::is_overdue() const {
@@ -215,7 +236,9 @@ bool Explainer::fails_alike(const Reply& reply) const {
 Reply Explainer::run(Job job, std::optional<Seconds> timeout) {
   job.on_simulator = on_simulator_;
   job.may_die = true;
-  return pool_.run(job, timeout);
+  // Real ranks would have to be started anew.
+  const bool may_be_dropped = on_simulator_ || plan_.real_world == nullptr;
+  return pool_.run(job, timeout, may_be_dropped ? last_moment_ : std::nullopt);
 }
 
 void Explainer::try_simulator() {
@@ -324,7 +347,10 @@ Case Explainer::shrunk(Effort effort) {
   int costly_runs = 0;
   return shrink(space_, finding_.smallest, [&](const Case& proposal) {
     was_cut_short_ = was_cut_short_ || is_overdue();
-    if (was_cut_short_ || costly_runs >= kMostCostlyRunsWhileShrinking) return false;
+    if (was_cut_short_ || costly_runs >= kMostCostlyRunsWhileShrinking ||
+        slow_tries_ >= kMostSlowTries) {
+      return false;
+    }
     job.test_case = proposal;
     const Reply reply = run(job, timeout);
     const bool hung = reply.outcome.failure && reply.outcome.failure->is<Hung>();
@@ -332,6 +358,8 @@ Case Explainer::shrunk(Effort effort) {
         !on_simulator_ && plan_.real_world != nullptr && !plan_.real_world->is_fit();
     const bool lost_a_gpu = plan_.on_gpu && reply.retires;
     if (hung || lost_a_rank || lost_a_gpu) ++costly_runs;
+    if (reply.outcome.has_large_model) slow_tries_ += kTriesForLargeModel;
+    if (has_many_steps(proposal)) ++slow_tries_;
     if (!fails_alike(reply)) return false;
     adopt(proposal, reply.outcome.failure.value_or(failure_));
     return true;
@@ -344,10 +372,10 @@ void Explainer::shrink_case() {
   const Case start = finding_.smallest;
   const Failure failure_at_start = failure_;
   const Case smallest = shrunk(Effort::hasty);
-  if (is_about_the_run(failure_) || smallest == start ||
-      fails_alike(run({.test_case = smallest, .question = question_}))) {
-    return;
-  }
+  if (is_about_the_run(failure_) || smallest == finding_.original) return;
+  Job in_full{.test_case = smallest, .question = question_};
+  in_full.question.effort = Effort::normal;
+  if (fails_alike(run(in_full))) return;
   adopt(start, failure_at_start);
   shrunk(Effort::normal);
 }

@@ -35,6 +35,7 @@ class Explainer {
   [[nodiscard]] const std::optional<Case>& generic_case() const { return generic_case_; }
 
  private:
+  void explain_in_full(bool shrink, const Progress& progress);
   // A failure on real ranks is explained and shrunk on the simulator, if that shows it too.
   void try_simulator();
   // Before shrinking: on a tiny symmetric case, one cause can look exactly like another.
@@ -69,6 +70,8 @@ class Explainer {
   std::set<std::string> properties_of_check_;
   std::optional<Heartbeat::Clock::time_point> time_limit_;
   std::optional<Heartbeat::Clock::time_point> deadline_;
+  std::optional<Heartbeat::Clock::time_point> last_moment_;
+  int slow_tries_ = 0;
   bool has_left_ranges_ = false;
   bool was_cut_short_ = false;
   bool on_simulator_ = false;

@@ -196,7 +196,7 @@ void Pool::await_any(std::vector<Lane>& lanes, const TimeLimit& limit) {
 
 void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
                         const std::function<bool(const Job&, Reply&)>& consume,
-                        std::optional<Seconds> timeout, bool sends_ahead) {
+                        std::optional<Seconds> timeout, bool sends_ahead, LastMoment last_moment) {
   // Bounds the replies that pile up behind one slow job.
   constexpr std::size_t kLookAhead = 256;
   const bool is_simulated = plan_.real_world == nullptr;
@@ -215,6 +215,7 @@ void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
       assign(tasks.emplace_back(Task{.job = std::move(*job)}), lane);
     }
     if (tasks.empty()) return;
+    if (last_moment && Heartbeat::Clock::now() > *last_moment) throw OutOfTime();
     supply.sleep_while_they_last(load(*std::ranges::min_element(lanes, {}, load)));
     await_any(lanes, limit);
     for (; !tasks.empty() && tasks.front().reply; tasks.pop_front()) {
@@ -231,7 +232,7 @@ void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
   }
 }
 
-Reply Pool::run(const Job& job, std::optional<Seconds> timeout) {
+Reply Pool::run(const Job& job, std::optional<Seconds> timeout, LastMoment last_moment) {
   std::optional<Job> pending = job;
   Reply answer;
   run_in_order([&] { return std::exchange(pending, std::nullopt); },
@@ -239,7 +240,7 @@ Reply Pool::run(const Job& job, std::optional<Seconds> timeout) {
                  answer = reply;
                  return true;
                },
-               timeout);
+               timeout, false, last_moment);
   return answer;
 }
 

@@ -10,11 +10,16 @@
 
 namespace rankcheck {
 
+// A job was dropped, since it had not ended by its last moment.
+class OutOfTime : public std::exception {};
+
 // The workers of one subject. Those that die are replaced, and a death is an answer only if it
 // recurs. A job whose runs lacked something that the subject needs is run again with it. Every
 // method may throw Interrupted.
 class Pool {
  public:
+  using LastMoment = std::optional<Heartbeat::Clock::time_point>;
+
   Pool(const Plan& plan, const Settings& settings, BatchServer serve_batch = {})
       : plan_(plan), settings_(settings), serve_batch_(std::move(serve_batch)) {}
 
@@ -23,8 +28,9 @@ class Pool {
   // `sends_ahead`, which is for small jobs, a worker has its next ones before it needs them.
   void run_in_order(const std::function<std::optional<Job>()>& next,
                     const std::function<bool(const Job&, Reply&)>& consume,
-                    std::optional<Seconds> timeout = {}, bool sends_ahead = false);
-  Reply run(const Job& job, std::optional<Seconds> timeout = {});
+                    std::optional<Seconds> timeout = {}, bool sends_ahead = false,
+                    LastMoment last_moment = {});
+  Reply run(const Job& job, std::optional<Seconds> timeout = {}, LastMoment last_moment = {});
 
   // Later jobs go to new workers, which see this process's memory as it is then.
   void dismiss_workers() { idle_.clear(); }

@@ -1,5 +1,6 @@
 #include "harness/runner/real_sizes.h"
 
+#include "harness/base/text.h"
 #include "harness/case/shape.h"
 #include "harness/oracle/neutralise.h"
 #include "harness/plan/mesh_space.h"
@@ -9,21 +10,27 @@ namespace {
 
 constexpr double kMostUsualElements = 1 << 18;
 constexpr int kMostUsualRanks = 64;
+constexpr int kMostUsualSteps = 12;
 
 // With every size generic; and then with one of them left as it is, for a fault that needs it.
-std::vector<Case> smaller_versions(const Space& space, const Case& large) {
+// None has a step after the failing one.
+std::vector<Case> smaller_versions(const Space& space, const Case& large, int failing_step) {
+  Case so_far = large;
+  so_far.steps.resize(std::min<std::size_t>(failing_step + 1, large.steps.size()));
   std::vector<Neutraliser> changes = neutralisers(space);
   std::erase_if(changes, [](const Neutraliser& each) { return each.trait != Trait::size; });
   std::vector<Case> versions;
   for (int kept = -1; kept < std::ssize(changes); ++kept) {
-    Case small = large;
+    Case small = so_far;
     for (int index = 0; index < std::ssize(changes); ++index) {
       if (index == kept) continue;
       const Case before = small;
       changes[index].apply(small, 0);
       fit_edited(space, before, small);
     }
-    if (small != large && space.contains(small)) versions.push_back(std::move(small));
+    if (small != large && space.contains(small) && !has_item(versions, small)) {
+      versions.push_back(std::move(small));
+    }
   }
   std::ranges::stable_sort(versions, {},
                            [&](const Case& each) { return input_elements(space.signature, each); });
@@ -32,16 +39,26 @@ std::vector<Case> smaller_versions(const Space& space, const Case& large) {
 
 }  // namespace
 
+bool has_many_steps(const Case& test_case) {
+  return std::ssize(test_case.steps) > kMostUsualSteps;
+}
+
 bool is_of_real_size(const Plan& plan, const Case& test_case) {
   return input_elements(plan.signature(), test_case) > kMostUsualElements ||
-         test_case.world_size() > kMostUsualRanks;
+         test_case.world_size() > kMostUsualRanks || has_many_steps(test_case);
 }
 
 Job hurried_if_large(const Plan& plan, Job job) {
-  if (job.question.effort == Effort::normal && is_of_real_size(plan, job.test_case)) {
-    job.question.effort = Effort::hasty;
+  if (job.question.effort == Effort::normal) {
+    job.question.effort = is_of_real_size(plan, job.test_case) ? Effort::hasty : Effort::by_model;
   }
   return job;
+}
+
+bool is_hasty_failure(const Job& job, const Reply& reply) {
+  const Effort effort = job.question.effort;
+  return reply.outcome.failure &&
+         (effort == Effort::hasty || (effort == Effort::by_model && reply.outcome.has_large_model));
 }
 
 Reply settle_hasty_failure(Pool& pool, Job& job, Reply hasty) {
@@ -49,7 +66,8 @@ Reply settle_hasty_failure(Pool& pool, Job& job, Reply hasty) {
   const Failure failure = hasty.outcome.failure.value();
   // Each try could cost a time-out, and the size itself may be to blame.
   if (failure.is_death()) return hasty;
-  for (const Case& test_case : smaller_versions(pool.plan().space_at_any_size(), job.test_case)) {
+  const Space space = pool.plan().space_at_any_size();
+  for (const Case& test_case : smaller_versions(space, job.test_case, failure.step)) {
     Job small = job;
     small.test_case = test_case;
     Reply reply = pool.run(small);

@@ -167,7 +167,8 @@ void Session::search_generated(const std::function<bool(const Case&)>& wanted, b
         next,
         [&](Job job, Reply& reply) {
           large.reset();
-          if (reply.outcome.failure && job.question.effort == Effort::hasty) {
+          if (is_hasty_failure(job, reply)) {
+            progress_(std::string(kLargeCaseDiffers), 1);
             large = job.test_case;
             reply = settle_hasty_failure(pool_, job, std::move(reply));
           }

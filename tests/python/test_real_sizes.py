@@ -1,5 +1,7 @@
 """Failures that are first seen on a case as large as a real training run's."""
 
+import pytest
+
 LARGE = ["--world-sizes=4", "--rows=64", "--dims=d=1100", "--dtypes=float64"]
 
 
@@ -56,3 +58,37 @@ def test_a_failure_that_was_not_explained_can_be_shrunk_later(program):
     (path,) = (program.folder / ".rankcheck").rglob("*.json")
     shrunk = program("shrink", path).finding(name)
     assert (shrunk["cause"], shrunk["case"]["rows"]) == ("scaled", [1, 1])
+
+
+@pytest.mark.nightly
+def test_a_large_models_failure_is_announced_and_then_explained(program):
+    outcome = program.check(
+        """
+        NET = {"net": rankcheck.module(lambda: nn.Embedding(2_000_001, 1))}
+        @subject(inputs={**NET, "y": rankcheck.labels(5)}, steps=2, strided=False)
+        def summed(net, y):
+            return net(y).square().sum()
+        """,
+        *("--world-sizes=2", "--rows=2", "--dtypes=float64"),
+        cases=1,
+    )
+    assert "summed: a large case differs" in outcome.text
+    finding = outcome.finding("summed")
+    assert (finding["cause"], finding["case"]["rows"]) == ("local-only", [1, 1])
+
+
+def test_a_slow_explanation_is_dropped_when_the_time_is_up(program):
+    outcome = program.check(
+        """
+        import time
+        @subject(inputs=X)
+        def slow(x):
+            if dist.get_rank() == 1 and len(x) != 9:  # Only the experiments have other rows.
+                time.sleep(25)
+            return x.square().sum()
+        """,
+        *("--world-sizes=2", "--rows=9", "--dtypes=float64", "--time=1s"),
+    )
+    finding = outcome.finding("slow")
+    assert finding["cause"] == "unknown"
+    assert "The time ran out before it was explained" in " ".join(finding["message"].split())
