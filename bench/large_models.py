@@ -24,3 +24,10 @@ for layers in (10, 100):
             "model": module(functools.partial(network, layers)),
         }
         subject(inputs=inputs, steps=steps, name=f"layers_{layers}_steps_{steps}")(regression)
+
+
+for steps in (3, 30):
+    # Its parameters grow with d, and not with its square.
+    narrow = module(lambda d: nn.Sequential(nn.Linear(d, 16), nn.Tanh(), nn.Linear(16, d)))
+    inputs = {"x": rows("d"), "y": rows("d"), "model": narrow}
+    subject(inputs=inputs, steps=steps, name=f"narrow_steps_{steps}")(regression)

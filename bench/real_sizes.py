@@ -24,6 +24,27 @@ def measure(name: str, verdict: str, arguments: list[str]) -> tuple[float, float
     return result["seconds"], peak
 
 
+def growth() -> list[tuple[str, float, float]]:
+    """What ten times the data costs, in each direction."""
+    print("\n| Ten times the | From | Time | Peak memory |\n|---|--:|--:|--:|")
+    usual = {"rows": 40, "dims": 160, "steps": 3}
+    targets = []
+
+    def cost(rows: int, dims: int, steps: int) -> tuple[float, float]:
+        target = f"{ROOT}/bench/large_models.py::narrow_steps_{steps}"
+        sizes = ["--world-sizes=2", f"--rows={rows}", f"--dims=d={dims}", "--dtypes=float64"]
+        (result,), peak = run_and_measure("check", target, *sizes, "--cases=32", *ONE_CASE[1:])
+        assert result["verdict"] == "pass"
+        return result["seconds"], peak
+
+    seconds, peak = cost(**usual)
+    for name, size in usual.items():
+        more_seconds, higher_peak = cost(**usual | {name: 10 * size})
+        print(f"| {name} | {size} | {more_seconds / seconds:.1f}x | {higher_peak / peak:.1f}x |")
+        targets.append((f"Time with ten times the {name}", more_seconds / seconds, 10.0))
+    return targets
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--largest", action="store_true")
@@ -42,6 +63,7 @@ def main() -> None:
     failing, _ = measure("The same with a fault", "fail", ["faulty/spliced_without_factor", *large])
     targets.append(("A failure, in passing cases", failing / passing, 10))
     measure("CLIP on 1,024 ranks", "pass", ["clip/local", "--world-sizes=1024"])
+    targets += growth()
     missed = [f"{name}: {value:.2f}, above {most}" for name, value, most in targets if value > most]
     sys.exit("\n".join(["Missed:", *missed]) if missed else 0)
 

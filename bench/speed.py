@@ -44,9 +44,10 @@ def medians(rounds: int, measures: dict[str, Callable[[], float]], unit: str) ->
     """Each round takes every measure once, so that a slow spell hits them all."""
     taken = [[measure() for measure in measures.values()] for _ in range(rounds)]
     values = [statistics.median(each) for each in zip(*taken, strict=True)]
-    print(f"| | {unit} |\n|---|--:|")
-    for name, value in zip(measures, values, strict=True):
-        print(f"| {name} | {value:,.{0 if value > 20 else 2}f} |")
+    print(f"| | {unit} | Range |\n|---|--:|--:|")
+    for name, value, each in zip(measures, values, zip(*taken, strict=True), strict=True):
+        form = f",.{0 if value > 20 else 2}f"
+        print(f"| {name} | {value:{form}} | {min(each):{form}} to {max(each):{form}} |")
     print(flush=True)
     return values
 
