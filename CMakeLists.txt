@@ -40,7 +40,7 @@ target_compile_options(families PRIVATE -fsanitize-coverage=trace-pc)
 rankcheck_part(commands PLAIN cli/*.cpp)
 target_link_libraries(commands PRIVATE CLI11::CLI11 indicators::indicators
   tomlplusplus::tomlplusplus)
-rankcheck_merge_folders(basics engine reports simulator world commands)
+rankcheck_merge_folders(basics engine reports properties simulator world families commands)
 
 add_library(rankcheck SHARED)
 add_library(rankcheck::rankcheck ALIAS rankcheck)

@@ -4,12 +4,13 @@ namespace rankcheck {
 namespace {
 
 // No rank raises. A crash or a hang is seen from outside, by the supervisor.
-Judgement judge(Trial& trial, bool /*thorough*/) {
+Judgement judge_completes(Trial& trial, bool /*thorough*/) {
   const std::optional<Failure>& failure = trial.subject().failure;
   return {.failure = failure && failure->property == kCompletes ? failure : std::nullopt};
 }
 
-const bool kRegistered = register_property({.name = "completes", .order = 10, .judge = judge});
+const bool kCompletesRegistered =
+    register_property({.name = "completes", .order = 10, .judge = judge_completes});
 
 }  // namespace
 }  // namespace rankcheck

@@ -120,7 +120,7 @@ std::vector<int> later_steps_to_measure(Trial& trial) {
 
 // The subject's gradient predicts how the reference's loss changes. No reference gradient is used,
 // so this is what catches a wrong backward in a subject that is its own reference.
-Judgement judge(Trial& trial, bool thorough) {
+Judgement judge_descent(Trial& trial, bool thorough) {
   const bool has_trusted_gradient = trial.plan.reference_kind == Plan::Reference::family;
   // See judge_raw_gradients.
   const bool may_be_clipped = trial.plan.owns_steps() && !trial.plan.handling.has_raw_gradients;
@@ -143,7 +143,8 @@ Judgement judge(Trial& trial, bool thorough) {
   return judgement;
 }
 
-const bool kRegistered = register_property({.name = "descent", .order = 60, .judge = judge});
+const bool kDescentRegistered =
+    register_property({.name = "descent", .order = 60, .judge = judge_descent});
 
 }  // namespace
 

@@ -20,7 +20,7 @@ std::optional<Failure> find_changed_input(Trial& trial) {
 }
 
 // The inputs are untouched, and another order of the ranks gives the same result.
-Judgement judge(Trial& trial, bool thorough) {
+Judgement judge_determinism(Trial& trial, bool thorough) {
   if (auto failure = find_changed_input(trial)) return {.failure = failure};
   if (!thorough || trial.test_case.world_size() == 1) return {};
   const auto difference = differs_on_rerun(trial, trial.other_schedule());
@@ -28,7 +28,8 @@ Judgement judge(Trial& trial, bool thorough) {
   return {.failure = Failure{.evidence = *difference}};
 }
 
-const bool kRegistered = register_property({.name = "determinism", .order = 80, .judge = judge});
+const bool kDeterminismRegistered =
+    register_property({.name = "determinism", .order = 80, .judge = judge_determinism});
 
 }  // namespace
 }  // namespace rankcheck

@@ -22,13 +22,13 @@ Judgement judge_behind_wrong_value(Trial& trial) {
 }
 
 // Every gradient matches the reference, element by element.
-Judgement judge(Trial& trial, bool /*thorough*/) {
+Judgement judge_gradient(Trial& trial, bool /*thorough*/) {
   return trial.plan.has_known_wrong_value ? judge_behind_wrong_value(trial)
                                           : judge_comparisons(trial, {Kind::gradient});
 }
 
-const bool kRegistered =
-    register_property({.name = "gradient", .order = 40, .judge = judge, .needs_reference = true});
+const bool kGradientRegistered = register_property(
+    {.name = "gradient", .order = 40, .judge = judge_gradient, .needs_reference = true});
 
 }  // namespace
 

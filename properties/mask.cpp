@@ -5,7 +5,7 @@ namespace rankcheck {
 namespace {
 
 // The masks that the subject exposes are the reference's, and so is its pair map.
-Judgement judge(Trial& trial, bool thorough) {
+Judgement judge_mask(Trial& trial, bool thorough) {
   Judgement exposed = judge_comparisons(trial, {Kind::mask});
   if (exposed.failure || !thorough || !trial.plan.signature().contrastive ||
       !trial.plan.has_reference() || trial.plan.handling.is_shadowed)
@@ -19,8 +19,8 @@ Judgement judge(Trial& trial, bool thorough) {
                              .step = static_cast<int>(basis->steps.size()) - 1}};
 }
 
-const bool kRegistered =
-    register_property({.name = "mask", .order = 50, .judge = judge, .needs_reference = true});
+const bool kMaskRegistered =
+    register_property({.name = "mask", .order = 50, .judge = judge_mask, .needs_reference = true});
 
 }  // namespace
 }  // namespace rankcheck

@@ -143,7 +143,7 @@ class Replicas {
   QuantityKey key_;
 };
 
-const bool kRegistered =
+const bool kReplicasRegistered =
     register_property({.name = "replicas", .order = 75, .judge = [](Trial& trial, bool) {
                          return judge_replicas(trial);
                        }});

@@ -4,7 +4,7 @@ namespace rankcheck {
 namespace {
 
 // Buffers, exposed statistics, parameters and optimizer state match the reference after each step.
-const bool kRegistered = register_property({
+const bool kStateRegistered = register_property({
     .name = "state",
     .order = 70,
     .judge =

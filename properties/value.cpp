@@ -4,7 +4,7 @@ namespace rankcheck {
 namespace {
 
 // The loss and its terms, or the output, match the reference.
-const bool kRegistered = register_property({
+const bool kValueRegistered = register_property({
     .name = "value",
     .order = 30,
     .judge = [](Trial& trial,

@@ -26,8 +26,7 @@ target_include_directories(rankcheck_pybind SYSTEM INTERFACE "${PYBIND11_INCLUDE
 # The options come first, since PyTorch's folders hold another version of fmt.
 target_link_libraries(_native PRIVATE
   rankcheck_options rankcheck rankcheck_pybind "${TORCH_PYTHON_LIBRARY}")
-target_precompile_headers(_native PRIVATE
-  <ATen/ATen.h> <torch/csrc/distributed/c10d/ProcessGroup.hpp> <torch/csrc/utils/pybind.h>)
+rankcheck_merge_folders(_native)
 
 target_compile_definitions(program PRIVATE RANKCHECK_PYTHON="${Python_EXECUTABLE}")
 

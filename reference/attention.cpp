@@ -25,7 +25,7 @@ bool register_attention(const std::string& name, const std::string& order) {
   });
 }
 
-const bool kRegistered =
+const bool kAttentionRegistered =
     register_attention("attention", "") && register_attention("zigzag_attention", "zigzag");
 
 }  // namespace

@@ -9,7 +9,7 @@ at::Tensor clip(const Rank& batch) {
   return (cross_entropy_on_diagonal(logits) + cross_entropy_on_diagonal(logits.t())) / 2;
 }
 
-const bool kRegistered = register_family({
+const bool kClipRegistered = register_family({
     .name = "clip",
     .signature = {.inputs = {embeddings("image"), embeddings("text"), logit_scale()},
                   .contrastive = true},

@@ -16,7 +16,7 @@ NamedTensors mixture_of_experts(const Rank& whole) {
           {"balance", shares.dot(likelihoods.mean(0)) * whole.dim("e")}};
 }
 
-const bool kRegistered = register_family({
+const bool kExpertsRegistered = register_family({
     .name = "experts",
     .signature = {.inputs = {tensor("x", "n/dp,ep d"), tensor("router", "e d"),
                              tensor("experts", "e/ep d d")},

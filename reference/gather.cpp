@@ -8,7 +8,7 @@ at::Tensor gather(const Rank& batch) {
   return batch.tensor("x");
 }
 
-const bool kRegistered = register_family({
+const bool kGatherRegistered = register_family({
     .name = "gather",
     .signature = {.inputs = {rows("x", {"d"})}, .output = Signature::Output::all_rows},
     .reference = stateless(gather),

@@ -63,7 +63,7 @@ at::Tensor full_batch_step(const Rank& batch) {
   return loss;
 }
 
-const bool kRegistered = register_family({
+const bool kGradcacheRegistered = register_family({
     .name = "gradcache",
     .signature = {.inputs = {module("query_tower"),
                              {.name = "document_tower",

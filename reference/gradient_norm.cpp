@@ -15,7 +15,7 @@ Input gradient(const std::string& name, const std::string& layout) {
 }
 
 // The inputs are the gradients of a model under FSDP and tensor parallelism.
-const bool kRegistered = register_family({
+const bool kGradientNormRegistered = register_family({
     .name = "gradient_norm",
     .signature = {.inputs = {gradient("matrix", "d/fsdp h/tp"), gradient("gain", "d/fsdp"),
                              gradient("scale", "3")},

@@ -9,7 +9,7 @@ at::Tensor infonce(const Rank& batch) {
   return cross_entropy_on_diagonal(batch.tensor("scale") * scores, batch.dim("k"));
 }
 
-const bool kRegistered = register_family({
+const bool kInfonceRegistered = register_family({
     .name = "infonce",
     .signature = {.inputs = {embeddings("queries"),
                              {.name = "documents",

@@ -9,7 +9,7 @@ at::Tensor mlp(const Rank& whole) {
   return at::linear(hidden, whole.tensor("down"), whole.tensor("down_bias"));
 }
 
-const bool kRegistered = register_family({
+const bool kMlpRegistered = register_family({
     .name = "mlp",
     .signature = {.inputs = {tensor("x", "n/dp d"), tensor("up", "h/tp d"),
                              tensor("up_bias", "h/tp"), tensor("down", "d h/tp"),
@@ -25,7 +25,7 @@ at::Tensor normed_mlp(const Rank& whole) {
   return x + at::linear(at::gelu(at::linear(normed, whole.tensor("up"))), whole.tensor("down"));
 }
 
-const bool kRegisteredWithSequence = register_family({
+const bool kMlpRegisteredWithSequence = register_family({
     .name = "sequence_mlp",
     .signature = {.inputs = {tensor("x", "s/tp n/dp d"), tensor("gain", "d"),
                              tensor("up", "h/tp d"), tensor("down", "d h/tp")},

@@ -11,7 +11,7 @@ at::Tensor siglip(const Rank& batch) {
   return -at::log_sigmoid(signs * logits).sum() / batch.rows;
 }
 
-const bool kRegistered = register_family({
+const bool kSiglipRegistered = register_family({
     .name = "siglip",
     .signature = {.inputs = {embeddings("image"), embeddings("text"), logit_scale(),
                              shared("bias", {}, between(-15, 5, {-10}))},

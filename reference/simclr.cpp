@@ -28,7 +28,7 @@ at::Tensor simclr(const Rank& batch) {
       other_view.nonzero().select(1, 1));
 }
 
-const bool kRegistered = register_family({
+const bool kSimclrRegistered = register_family({
     .name = "simclr",
     .signature = {.inputs = {embeddings("view1"), embeddings("view2"),
                              choice("temperature", between(0.01, 1, {0.1, 0.07, 0.5}))},

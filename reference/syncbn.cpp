@@ -100,7 +100,7 @@ bool has_enough_values(const Case& test_case) {
   return true;
 }
 
-const bool kRegistered = register_family({
+const bool kSyncbnRegistered = register_family({
     .name = "syncbn",
     .signature = {.inputs = {{.name = "x",
                               .dims = {"channels", "height", "width", "depth"},

@@ -11,7 +11,7 @@ at::Tensor mean_over_tokens(const Rank& whole, double smoothing) {
                                 smoothing);
 }
 
-const bool kRegistered = register_family({
+const bool kTokenLossesRegistered = register_family({
     .name = "token_loss",
     .signature = {.inputs = {rows("logits", {"s", "v"}),
                              {.name = "labels",
@@ -26,7 +26,7 @@ const bool kRegistered = register_family({
     .reference = stateless([](const Rank& whole) { return mean_over_tokens(whole, 0); }),
 });
 
-const bool kRegisteredWithSplitVocabulary = register_family({
+const bool kTokenLossesRegisteredWithSplitVocabulary = register_family({
     .name = "vocabulary_loss",
     .signature = {.inputs = {tensor("logits", "n/dp v/tp"),
                              integers("labels", "n/dp", "v", kIgnored),

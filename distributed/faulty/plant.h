@@ -52,4 +52,4 @@ inline at::Tensor labels_from(std::int64_t offset, const Shards& shards, std::in
 
 // RANKCHECK_PLANT(name, declaration, what checking it must give, factory);
 #define RANKCHECK_PLANT(...) \
-  [[maybe_unused]] static const bool RANKCHECK_JOIN(planted_, __LINE__) = plant(__VA_ARGS__)
+  [[maybe_unused]] static const bool RANKCHECK_JOIN(planted_, __COUNTER__) = plant(__VA_ARGS__)

@@ -144,7 +144,7 @@ std::optional<std::string> find_evidence(const Investigation& investigation, boo
                                         : "part of that gradient is lost or goes to other rows");
 }
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_cut(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   const bool by_slopes = anchor.failure.property == "descent";
   const bool gradient_is_wrong =
@@ -173,7 +173,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
           cuts)};
 }
 
-const bool kRegistered = register_cause({.name = "cut", .order = 80, .establish = establish});
+const bool kCutRegistered =
+    register_cause({.name = "cut", .order = 80, .establish = establish_cut});
 
 }  // namespace
 }  // namespace rankcheck

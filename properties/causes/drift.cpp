@@ -19,12 +19,12 @@ std::optional<Failure> drift_behind(const Witness& witness) {
   return judge_replicas(unaided).failure;
 }
 
-std::string restate(const Witness& witness) {
+std::string restate_drift(const Witness& witness) {
   const std::optional<Failure> drift = drift_behind(witness);
   return drift ? describe(*drift) : "";
 }
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_drift(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   const std::optional<Failure> failure = drift_behind(anchor);
   if (!failure) return std::nullopt;
@@ -41,8 +41,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   return Diagnosis{.figures = describe(*failure), .message = message};
 }
 
-const bool kRegistered =
-    register_cause({.name = "drift", .order = 15, .establish = establish, .restate = restate});
+const bool kDriftRegistered = register_cause(
+    {.name = "drift", .order = 15, .establish = establish_drift, .restate = restate_drift});
 
 }  // namespace
 }  // namespace rankcheck

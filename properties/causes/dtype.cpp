@@ -19,7 +19,7 @@ std::string describe_factor(const Failure& failure, Trial& shadow) {
   return fmt::format(" It is then {:.4g} times the reference's.", fit->factor);
 }
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_dtype(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   const Dtype dtype = computing_dtype(anchor.test_case());
   if (dtype == Dtype::float64) return std::nullopt;
@@ -38,7 +38,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                        describe_factor(*outcome.failure, *shadow))};
 }
 
-const bool kRegistered = register_cause({.name = "dtype", .order = 25, .establish = establish});
+const bool kDtypeRegistered =
+    register_cause({.name = "dtype", .order = 25, .establish = establish_dtype});
 
 }  // namespace
 }  // namespace rankcheck

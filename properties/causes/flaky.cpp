@@ -8,7 +8,7 @@
 namespace rankcheck {
 namespace {
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_flaky(Investigation& investigation) {
   Trial& trial = *investigation.anchor().trial;
   const auto diagnosis = [](const RunsDiffer& difference, std::string_view how,
                             std::string_view reason) {
@@ -41,7 +41,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
       "that must draw alike do not, as when a shuffle is not broadcast.");
 }
 
-const bool kRegistered = register_cause({.name = "flaky", .order = 20, .establish = establish});
+const bool kFlakyRegistered =
+    register_cause({.name = "flaky", .order = 20, .establish = establish_flaky});
 
 }  // namespace
 }  // namespace rankcheck

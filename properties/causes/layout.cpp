@@ -6,7 +6,7 @@
 namespace rankcheck {
 namespace {
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_layout(Investigation& investigation) {
   const auto layout = investigation.needs().find(Trait::layout);
   if (layout == investigation.needs().end()) return std::nullopt;
   return Diagnosis{.figures = describe(investigation.anchor().failure),
@@ -16,7 +16,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                        spoken_list(layout->second))};
 }
 
-const bool kRegistered = register_cause({.name = "layout", .order = 40, .establish = establish});
+const bool kLayoutRegistered =
+    register_cause({.name = "layout", .order = 40, .establish = establish_layout});
 
 }  // namespace
 }  // namespace rankcheck

@@ -63,7 +63,7 @@ std::string reason_for(const Investigation& investigation) {
          "a gather, or the all_reduce of a count or a statistic, is missing.";
 }
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_local_only(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   const Case& test_case = anchor.test_case();
   // With a loss that is a mean over rows, that would be a matter of weights.
@@ -83,8 +83,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                        axis.empty() ? "" : " along " + axis, reason_for(investigation))};
 }
 
-const bool kRegistered =
-    register_cause({.name = "local-only", .order = 50, .establish = establish});
+const bool kLocalOnlyRegistered =
+    register_cause({.name = "local-only", .order = 50, .establish = establish_local_only});
 
 }  // namespace
 }  // namespace rankcheck

@@ -38,7 +38,7 @@ bool scores_pairs(Trial& trial) {
   return std::abs(loss_on(reflected) - loss) <= kRounding * std::abs(loss);
 }
 
-std::optional<PairMap> draw(const Plan& plan, const Case& test_case) {
+std::optional<PairMap> draw_pairs(const Plan& plan, const Case& test_case) {
   const std::optional<Case> basis = basis_case(plan, test_case);
   if (!basis || !test_case.axes.empty() || plan.signature().output != Signature::Output::loss)
     return std::nullopt;
@@ -59,15 +59,15 @@ std::string count_wrong_pairs(const PairMap& map) {
       count_wrong_signs(map), map.got.data.size(), map.row_input, map.column_input);
 }
 
-std::string restate(const Witness& witness) {
-  const std::optional<PairMap> map = draw(witness.trial->plan, witness.test_case());
+std::string restate_pairs(const Witness& witness) {
+  const std::optional<PairMap> map = draw_pairs(witness.trial->plan, witness.test_case());
   return map && count_wrong_signs(*map) > 0 ? count_wrong_pairs(*map) : "It pairs the wrong rows.";
 }
 
 std::optional<Diagnosis> compare_maps(Investigation& investigation) {
   constexpr double kOneFactor = 1e-4;
   const Witness& anchor = investigation.anchor();
-  const std::optional<PairMap> map = draw(investigation.plan, anchor.test_case());
+  const std::optional<PairMap> map = draw_pairs(investigation.plan, anchor.test_case());
   if (!map || !all_finite(map->got)) return std::nullopt;
   const bool of_family = investigation.plan.signature().contrastive;
   if (!of_family && !scores_pairs(*anchor.trial)) return std::nullopt;
@@ -92,7 +92,7 @@ std::optional<Diagnosis> compare_maps(Investigation& investigation) {
           "reason: a row is its own negative, or some rows are scored twice."};
 }
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_pairs(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   if (auto difference = compare_maps(investigation)) return difference;
   if (anchor.failure.property != "mask") return std::nullopt;
@@ -100,8 +100,11 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                                           capitalised(wrong_tensor_of(anchor)))};
 }
 
-const bool kRegistered = register_cause(
-    {.name = "pairs", .order = 90, .establish = establish, .draw = draw, .restate = restate});
+const bool kPairsRegistered = register_cause({.name = "pairs",
+                                              .order = 90,
+                                              .establish = establish_pairs,
+                                              .draw = draw_pairs,
+                                              .restate = restate_pairs});
 
 }  // namespace
 }  // namespace rankcheck

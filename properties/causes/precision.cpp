@@ -60,7 +60,7 @@ std::optional<Diagnosis> error_follows_roundoff(Investigation& investigation) {
                                           kUsualReasons)};
 }
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_precision(Investigation& investigation) {
   if (investigation.plan.handling.is_shadowed) return std::nullopt;  // Nothing was rounded.
   if (auto diagnosis = narrowing_cast(investigation)) return diagnosis;
   const auto dtype = investigation.needs().find(Trait::dtype);
@@ -74,7 +74,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                              kUsualReasons)};
 }
 
-const bool kRegistered = register_cause({.name = "precision", .order = 30, .establish = establish});
+const bool kPrecisionRegistered =
+    register_cause({.name = "precision", .order = 30, .establish = establish_precision});
 
 }  // namespace
 }  // namespace rankcheck

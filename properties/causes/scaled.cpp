@@ -131,7 +131,7 @@ std::optional<Diagnosis> establish_for(const QuantityKey& key, Investigation& in
   return std::nullopt;
 }
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_scaled(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   const Comparison* mismatch = mismatch_behind(anchor.failure, *anchor.trial);
   if (mismatch == nullptr) {
@@ -150,7 +150,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   return terms.size() == 1 ? establish_for(*terms.begin(), investigation) : std::nullopt;
 }
 
-const bool kRegistered = register_cause({.name = "scaled", .order = 70, .establish = establish});
+const bool kScaledRegistered =
+    register_cause({.name = "scaled", .order = 70, .establish = establish_scaled});
 
 }  // namespace
 }  // namespace rankcheck

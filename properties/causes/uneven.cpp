@@ -5,7 +5,7 @@
 namespace rankcheck {
 namespace {
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_uneven(Investigation& investigation) {
   if (!investigation.needs().contains(Trait::uneven)) return std::nullopt;
   return Diagnosis{.figures = describe(investigation.anchor().failure),
                    .message = fmt::format(
@@ -16,7 +16,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                              "as many rows as this one")};
 }
 
-const bool kRegistered = register_cause({.name = "uneven", .order = 100, .establish = establish});
+const bool kUnevenRegistered =
+    register_cause({.name = "uneven", .order = 100, .establish = establish_uneven});
 
 }  // namespace
 }  // namespace rankcheck

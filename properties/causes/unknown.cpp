@@ -39,13 +39,13 @@ std::string describe_fit(const Comparison& mismatch) {
       100 * residual);
 }
 
-std::string restate(const Witness& witness) {
+std::string restate_unknown(const Witness& witness) {
   const Comparison* mismatch = mismatch_behind(witness.failure, *witness.trial);
   return describe(witness.failure) + (mismatch != nullptr ? describe_fit(*mismatch) : "");
 }
 
 // Says what the experiments did show.
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_unknown(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   std::string message;
   const std::string cuts = anchor.failure.property == "descent"
@@ -90,13 +90,13 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                    ? fmt::format("\nNo stop of the gradient explains it.\n{}", kAlteredOnPurpose)
                    : cuts;
   }
-  return Diagnosis{.figures = restate(anchor), .message = message};
+  return Diagnosis{.figures = restate_unknown(anchor), .message = message};
 }
 
-const bool kRegistered = register_cause({.name = "unknown",
-                                         .order = std::numeric_limits<int>::max(),
-                                         .establish = establish,
-                                         .restate = restate});
+const bool kUnknownRegistered = register_cause({.name = "unknown",
+                                                .order = std::numeric_limits<int>::max(),
+                                                .establish = establish_unknown,
+                                                .restate = restate_unknown});
 
 }  // namespace
 }  // namespace rankcheck

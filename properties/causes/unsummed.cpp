@@ -58,7 +58,7 @@ std::string advice_on_partial(const Axes& along, const Witness& anchor) {
       fmt::join(parameter->second->shape, " "), partial);
 }
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_unsummed(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   Axes axes = keys_of(mesh_of(anchor.test_case()));
   std::erase_if(axes, [&](const auto& axis) { return anchor.test_case().size_of_axis(axis) == 1; });
@@ -95,7 +95,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
   return std::nullopt;
 }
 
-const bool kRegistered = register_cause({.name = "unsummed", .order = 42, .establish = establish});
+const bool kUnsummedRegistered =
+    register_cause({.name = "unsummed", .order = 42, .establish = establish_unsummed});
 
 }  // namespace
 }  // namespace rankcheck

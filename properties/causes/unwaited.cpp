@@ -3,7 +3,7 @@
 namespace rankcheck {
 namespace {
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_unwaited(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   // Completing calls at once also changes the order of the ranks, which is another cause.
   if (anchor.failure.property == "determinism") return std::nullopt;
@@ -16,7 +16,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                        "result is read."};
 }
 
-const bool kRegistered = register_cause({.name = "unwaited", .order = 10, .establish = establish});
+const bool kUnwaitedRegistered =
+    register_cause({.name = "unwaited", .order = 10, .establish = establish_unwaited});
 
 }  // namespace
 }  // namespace rankcheck

@@ -75,7 +75,7 @@ bool equals_mean_of_means(const Witness& witness) {
   return explains(witness, model);
 }
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_unweighted(Investigation& investigation) {
   const Witness& anchor = investigation.anchor();
   const Case& test_case = anchor.test_case();
   if (!is_uneven(test_case) || sole_axis(test_case) != kDataAxis) return std::nullopt;
@@ -87,8 +87,8 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
                        capitalised(wrong_tensor_of(anchor)))};
 }
 
-const bool kRegistered =
-    register_cause({.name = "unweighted", .order = 60, .establish = establish});
+const bool kUnweightedRegistered =
+    register_cause({.name = "unweighted", .order = 60, .establish = establish_unweighted});
 
 }  // namespace
 }  // namespace rankcheck

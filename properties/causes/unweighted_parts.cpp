@@ -187,12 +187,12 @@ std::optional<Misweighing> find_misweighing(const Witness& witness) {
   return std::nullopt;
 }
 
-std::string restate(const Witness& witness) {
+std::string restate_unweighted_parts(const Witness& witness) {
   const std::optional<Misweighing> found = find_misweighing(witness);
   return found ? found->counts : describe(witness.failure);
 }
 
-std::optional<Diagnosis> establish(Investigation& investigation) {
+std::optional<Diagnosis> establish_unweighted_parts(Investigation& investigation) {
   std::optional<Misweighing> found = find_misweighing(investigation.anchor());
   // A rank without tokens gives NaN, which shows nothing of the weights.
   const Comparison* mismatch =
@@ -212,8 +212,10 @@ std::optional<Diagnosis> establish(Investigation& investigation) {
           capitalised(wrong_tensor_of(investigation.anchor())), found->noun)};
 }
 
-const bool kRegistered =
-    register_cause({.name = "unweighted", .order = 45, .establish = establish, .restate = restate});
+const bool kUnweightedPartsRegistered = register_cause({.name = "unweighted",
+                                                        .order = 45,
+                                                        .establish = establish_unweighted_parts,
+                                                        .restate = restate_unweighted_parts});
 
 }  // namespace
 }  // namespace rankcheck

@@ -141,6 +141,6 @@ class CallSite {
 #define RANKCHECK_JOIN(a, b) RANKCHECK_JOIN_TOKENS(a, b)
 
 // RANKCHECK_SUBJECT("my_loss", {.family = "clip"}, rankcheck::stateless(my_loss));
-#define RANKCHECK_SUBJECT(...)                                                      \
-  [[maybe_unused]] static const bool RANKCHECK_JOIN(rankcheck_subject_, __LINE__) = \
+#define RANKCHECK_SUBJECT(...)                                                         \
+  [[maybe_unused]] static const bool RANKCHECK_JOIN(rankcheck_subject_, __COUNTER__) = \
       ::rankcheck::register_subject({__VA_ARGS__})
