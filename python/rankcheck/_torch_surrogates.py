@@ -64,6 +64,16 @@ def _is_among(qualified_name: str, declared: Iterable[str]) -> bool:
     return any(fnmatch.fnmatchcase(f".{qualified_name}.", f"*.{each}.*") for each in declared)
 
 
+def see_aliases() -> None:
+    """In newer PyTorch, `Function.apply` does not pass the call on to its base.
+
+    This must come before code keeps an alias, such as `quantise = Round.apply`.
+    """
+    if vars(torch.autograd.Function)["apply"] is _APPLY:
+        _apply.__name__ = "apply"  # pickle and torch.compile look a bound method up by its name.
+        torch.autograd.Function.apply = classmethod(_apply)  # type: ignore[assignment]
+
+
 @functools.cache
 def _install() -> None:
     torch.autograd.function._SingleLevelFunction.apply = classmethod(_apply)  # type: ignore[attr-defined]
@@ -75,6 +85,8 @@ def _apply(kind: type, *arguments: Any, **keywords: Any) -> Any:
     sources = [each for each in arguments if isinstance(each, torch.Tensor) and each.requires_grad]
     if declared is None or not sources or not torch._C._is_fwd_grad_enabled():
         return apply(*arguments)
+    if issubclass(kind, torch.autograd.Function) and torch._C._are_functorch_transforms_active():
+        return apply(*arguments)  # It comes back here for each level, as a class of one level.
     if not torch.is_grad_enabled():
         _thread.replaced.add(kind.__name__)
         return apply(*(each.detach() if _is_in(each, sources) else each for each in arguments))

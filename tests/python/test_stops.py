@@ -37,7 +37,9 @@ def also_sent_to_a_queue(x):
 def exact_by_a_trick(x):
     dist.all_reduce(total := x.detach().mean())
     return (total / W() + x.mean() - x.mean().detach()).exp() + (x * x.detach()).mean()
+quantise = rule(torch.round, 1)
 declare(
+    aliased_class=lambda x: spread(quantise(x * 3.3)),
     detach=lambda x: spread(x * x.detach()),
     data=lambda x: spread(x * x.data),
     item=lambda x: spread(x) / (1 + spread(x).item() ** 2),
@@ -51,7 +53,7 @@ declare(
         *SMALL,
         cases=8,
     )
-    assert list(outcome.faults().values()) == ["pass"] * 9
+    assert list(outcome.faults().values()) == ["pass"] * 10
     for each in outcome.report["subjects"]:
         assert any("gradient stops at subjects.py:" in note for note in each["notes"]), each["name"]
 
