@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import sys
 
 import pytest
 import torch.distributed as dist
@@ -18,6 +19,15 @@ def run(*, active=True):
         yield use
     finally:
         vars(use).update(vars(_stand_in.leave()))
+
+
+@contextlib.contextmanager
+def raising(kind):
+    """Before Python 3.12, the stand-in learns of an exception only from the engine."""
+    with pytest.raises(kind) as raised:
+        yield
+    if sys.version_info < (3, 12):
+        _stand_in.cannot_run_here(raised.value)
 
 
 def import_source(path, source):

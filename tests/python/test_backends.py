@@ -11,6 +11,7 @@ REAL = ["mpi", "gloo"]
 NEEDS_NCCL = pytest.mark.skip(
     reason="NCCL needs a GPU and a CUDA build; ci/gpu runs this suite there"
 )
+NO_GPU = torch.version.cuda and "a GPU is needed, and CUDA finds none"
 ONE_FAULT_OF_EACH_CAUSE = [
     "raises_without_affine",
     "branch_that_one_rank_takes",
@@ -102,9 +103,9 @@ def test_pytorchs_own_gather_is_wrong_on_gloo_alone(program):
 @pytest.mark.parametrize(
     ("flags", "advice"),
     [
-        (["--backend", "nccl"], "no NCCL"),
+        (["--backend", "nccl"], NO_GPU or "no NCCL"),
         (["--backend", "ucc"], "write sim, mpi, gloo or nccl"),
-        (["--device", "cuda"], "has no CUDA"),
+        (["--device", "cuda"], NO_GPU or "has no CUDA"),
         (["--backend", "mpi", "--world-sizes", "512"], "needs 512 real ranks"),
     ],
 )

@@ -9,7 +9,7 @@ import threading
 import pytest
 import torch
 import torch.distributed as dist
-from standing_in import fresh_process, import_source, one_rank, run  # noqa: F401
+from standing_in import fresh_process, import_source, one_rank, raising, run  # noqa: F401
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.nn.parallel import DistributedDataParallel
@@ -28,7 +28,10 @@ NAMING = [
     "assert x.to(1) is x",
     "assert x.to(device=torch.device('cuda', 1)) is x",
     "assert x.to(f'cuda:{x.get_device()}') is x",
-    "assert torch.device(1) == torch.device('cuda:1')",
+    pytest.param(
+        "assert torch.device(1) == torch.device('cuda:1')",
+        marks=pytest.mark.skipif(bool(torch.version.cuda), reason="a CUDA build needs no help"),
+    ),
     "assert torch.ones(2, device=1).sum() == 2",
     "assert torch.tensor(3, device='cuda') == 3",
     "assert torch.ones(2, device=x.get_device()).sum() == 2",
@@ -123,7 +126,7 @@ def function_of(body, folder):
 @pytest.mark.parametrize("body", NAMING)
 def test_naming_the_gpu_asks_for_an_active_run_and_works_in_one(body, tmp_path):
     function = function_of(body, tmp_path)
-    with run(active=False) as use, pytest.raises(Exception):  # noqa: B017, PT011
+    with run(active=False) as use, raising(Exception):
         function()
     assert use.wanted
     with run() as use:
@@ -254,7 +257,7 @@ def test_compiled_and_scripted_code_still_runs(tmp_path):
         "def plain(x):\n"
         "    with torch.autocast('cuda', enabled=False):\n"
         "        return x + (1 if torch.cuda.is_available() else 2)\n"
-        "@torch.jit.script\n"
+        "@getattr(torch.jit, 'script', lambda function: function)  # Gone in PyTorch 2.16.\n"
         "def scripted(x):\n"
         "    with torch.autocast('cpu', enabled=False):\n"
         "        return x + 2\n"
@@ -266,7 +269,7 @@ def test_compiled_and_scripted_code_still_runs(tmp_path):
     with run(active=False) as use:
         assert module.scripted(x) == torch.compile(module.plain, backend="eager", fullgraph=True)(x)
     assert not use.wanted
-    with run(active=False) as use, contextlib.suppress(Exception):
+    with run(active=False) as use, raising(Exception):
         torch.compile(module.naming, backend="eager")(x)
     assert use.wanted
     with run():

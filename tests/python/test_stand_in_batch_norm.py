@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from standing_in import fresh_process, run  # noqa: F401
+from standing_in import fresh_process, raising, run  # noqa: F401
 from torch.nn import functional
 
 from rankcheck._stand_in_batch_norm import KERNELS
@@ -70,7 +70,7 @@ def test_an_empty_ranks_statistics_must_be_left_out_as_on_cuda():
 
 
 def test_calling_a_kernel_asks_for_an_active_run():
-    with run(active=False) as use, pytest.raises(NotImplementedError):
+    with run(active=False) as use, raising(NotImplementedError):
         torch.batch_norm_stats(torch.ones(2, 2), EPS)
     assert use.wanted
 

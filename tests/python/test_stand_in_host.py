@@ -102,16 +102,16 @@ def test_an_import_that_names_no_gpu_keeps_its_aliases():
 @pytest.mark.usefixtures("one_rank")
 def test_object_collectives_do_not_count_and_plain_ones_do(monkeypatch):
     answers = []
-    gather = dist.ProcessGroup.allgather
+    broadcast = dist.ProcessGroup.broadcast
 
-    def asking(group, outputs, inputs, *options):
-        answers.append(is_on_host(inputs[0]))
-        return gather(group, outputs, inputs, *options)
+    def asking(group, tensors, *options):
+        answers.append(is_on_host(tensors[0]))
+        return broadcast(group, tensors, *options)
 
-    monkeypatch.setattr(dist.ProcessGroup, "allgather", asking)
+    monkeypatch.setattr(dist.ProcessGroup, "broadcast", asking)
     with run():
-        dist.all_gather_object([None], "anything")
-        dist.all_gather([torch.ones(1)], torch.ones(1))
+        dist.broadcast_object_list(["anything"], src=0)
+        dist.broadcast(torch.ones(1), src=0)
     assert answers == [False, False, True]
 
 
