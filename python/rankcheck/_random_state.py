@@ -27,6 +27,8 @@ def seed(value: int) -> None:
     global _seeded_at
     random.seed(value)
     np.random.seed(value)
+    # Before NumPy 2.5, that keeps the spare Gaussian of any generator but the twister.
+    np.random.set_state({**np.random.get_state(legacy=False), "has_gauss": 0})
     _seeded_at = position()
 
 
