@@ -160,10 +160,12 @@ def test_twenty_kills_lose_nothing_and_the_campaign_resumes(program):
         with subprocess.Popen(
             command, cwd=program.folder, stdout=subprocess.PIPE, text=True
         ) as run:
-            run.stdout.readline()
+            said = run.stdout.readline()
+            if turn == 0:  # On a slow machine, no other turn may live to report a finding.
+                said += next((line for line in run.stdout if "saved as" in line), "")
             time.sleep(moments.uniform(0, 0.8))
             run.kill()
-            reported.update(re.findall(r"saved as (\S+)", run.stdout.read()))
+            reported.update(re.findall(r"saved as (\S+)", said + run.stdout.read()))
     wait_until(lambda: not processes_in(program.folder))
     assert reported
     stats = program("corpus", "stats", "corpus")

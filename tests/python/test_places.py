@@ -3,6 +3,8 @@
 import json
 import xml.etree.ElementTree as ElementTree
 
+import pytest
+
 SOURCE = """
 import torch.nn.functional as F
 from rankcheck import labels, tensor
@@ -228,6 +230,8 @@ def test_open_clips_two_gathers_are_named_and_mended(program):
 
 
 def test_a_subject_in_cpp_has_a_file_and_a_line(program):
+    if program.build.name != "default":
+        pytest.skip("only the pinned environment has the reader of line tables")
     name = "faulty/column_input_gradient_not_summed"
     (place,) = program("check", name, *FLAGS).finding(name)["places"]
     assert place["file"].endswith("distributed/mlp.cpp")
