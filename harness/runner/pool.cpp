@@ -78,6 +78,10 @@ bool is_readable(int socket) {
   return poll(&watched, 1, 0) > 0;
 }
 
+void throw_if_past(Pool::LastMoment last_moment) {
+  if (last_moment && Heartbeat::Clock::now() > *last_moment) throw OutOfTime();
+}
+
 }  // namespace
 
 struct Pool::Task {
@@ -215,7 +219,7 @@ void Pool::run_in_order(const std::function<std::optional<Job>()>& next,
       assign(tasks.emplace_back(Task{.job = std::move(*job)}), lane);
     }
     if (tasks.empty()) return;
-    if (last_moment && Heartbeat::Clock::now() > *last_moment) throw OutOfTime();
+    throw_if_past(last_moment);
     supply.sleep_while_they_last(load(*std::ranges::min_element(lanes, {}, load)));
     await_any(lanes, limit);
     for (; !tasks.empty() && tasks.front().reply; tasks.pop_front()) {
