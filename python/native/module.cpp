@@ -5,6 +5,7 @@
 #include "harness/calls/group.h"
 #include "harness/cluster/carrier.h"
 #include "harness/tensors/tensors.h"
+#include "python/native/autograd_classes.h"
 #include "python/native/habits.h"
 #include "python/native/results.h"
 #include "python/native/runtime.h"
@@ -86,6 +87,7 @@ PYBIND11_MODULE(_native, native) {
   native.def("world_group", [] { return world_group(); });
   native.def("expose", expose);
   native.def("before_optimizer_step", before_optimizer_step);
+  native.def("intercept_apply", python::intercept_apply);
   native.def("check", python::check_declared);
   native.def(
       "main",

@@ -20,11 +20,9 @@ def load() -> Any:
     if torch.__version__.split("+")[0] != built_for:
         raise UsageError(f"PyTorch is {torch.__version__}, and {advice}")
     try:
-        native = importlib.import_module("rankcheck._native")
+        return importlib.import_module("rankcheck._native")
     except ImportError as error:
         raise UsageError(
             f"{error}\nThe engine does not load with this build of PyTorch {built_for}. "
             f"If it was built against another, {rebuild}"
         ) from None
-    importlib.import_module("rankcheck._torch_surrogates").see_aliases()
-    return native

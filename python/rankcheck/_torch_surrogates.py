@@ -21,7 +21,6 @@ from rankcheck import _native
 from rankcheck._errors import PACKAGE_FOLDER
 from rankcheck._libraries import is_foundation
 
-_APPLY = vars(torch._C._FunctionBase)["apply"]
 # Far above float32's rounding, and far below the step of any quantiser.
 _NUDGE = 2**-14
 _MOSTLY = 0.9
@@ -37,7 +36,7 @@ _thread = _Thread()
 
 def start(declared: list[str], replaced: set[str]) -> None:
     """For this thread. The names of the classes are added to `replaced`."""
-    _install()
+    _intercept()
     _thread.declared, _thread.replaced = declared, replaced
 
 
@@ -64,23 +63,14 @@ def _is_among(qualified_name: str, declared: Iterable[str]) -> bool:
     return any(fnmatch.fnmatchcase(f".{qualified_name}.", f"*.{each}.*") for each in declared)
 
 
-def see_aliases() -> None:
-    """In newer PyTorch, `Function.apply` does not pass the call on to its base.
-
-    This must come before code keeps an alias, such as `quantise = Round.apply`.
-    """
-    if vars(torch.autograd.Function)["apply"] is _APPLY:
-        _apply.__name__ = "apply"  # pickle and torch.compile look a bound method up by its name.
-        torch.autograd.Function.apply = classmethod(_apply)  # type: ignore[assignment]
-
-
 @functools.cache
-def _install() -> None:
-    torch.autograd.function._SingleLevelFunction.apply = classmethod(_apply)  # type: ignore[attr-defined]
+def _intercept() -> Any:
+    """Returns PyTorch's own `apply`."""
+    return _native.intercept_apply(_apply)
 
 
 def _apply(kind: type, *arguments: Any, **keywords: Any) -> Any:
-    apply = functools.partial(_APPLY.__get__(None, kind), **keywords)
+    apply = functools.partial(_intercept().__get__(None, kind), **keywords)
     declared = _thread.declared
     sources = [each for each in arguments if isinstance(each, torch.Tensor) and each.requires_grad]
     if declared is None or not sources or not torch._C._is_fwd_grad_enabled():

@@ -1,5 +1,7 @@
 """Gradient that stops, or is altered, on purpose or not."""
 
+import sys
+
 SMALL = ("--world-sizes", "1-3", "--dtypes", "fp64,fp32", "--dims", "d=3")
 HELPERS = """
 W = dist.get_world_size
@@ -158,6 +160,27 @@ for name, round in dict(written_out=straight_through, by_class=rule(torch.round,
     failed = {name for name, fault in outcome.faults().items() if fault != "pass"}
     assert failed == {"centred_by_own_gradient", "written_out_and_cut", "by_class_and_cut"}
     assert all(outcome[name]["verdict"] == "fail" for name in failed)
+
+
+def test_an_alias_that_is_older_than_the_engine_is_seen(program):
+    script = program.write(
+        HELPERS
+        + """
+quantise = rule(torch.round, 1)
+def mean(x):
+    return dist.nn.all_reduce(x) / W()
+def cut_mean(x):
+    return mean(x.detach()) + 0 * x
+def verdict(mean):
+    @subject(inputs=X)
+    def loss(x):
+        return mean(quantise(4 * x).square().mean()).add(1).sqrt()
+    return rankcheck.check(loss, cases=12, seed=1, world_sizes=[2], dtypes=["float64"]).verdict
+print(verdict(mean), verdict(cut_mean))
+"""
+    )
+    status, text = program.start_afresh([sys.executable, script])
+    assert (status, text.splitlines()[-1]) == (0, "pass fail")
 
 
 def test_a_logged_tie_leaves_cases_conclusive(program):

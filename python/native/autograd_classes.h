@@ -1,0 +1,12 @@
+#pragma once
+
+#include <torch/csrc/utils/pybind.h>
+
+namespace rankcheck::python {
+
+// From now on, `apply` of any autograd class calls `hook(the_class, ...)`. That holds for an alias
+// too, such as `quantise = Round.apply`, however long ago it was made. Returns PyTorch's own class
+// method, for the hook to call. Call it at most once in a process, with the GIL held.
+pybind11::object intercept_apply(const pybind11::function& hook);
+
+}  // namespace rankcheck::python
