@@ -4,6 +4,7 @@
 #include "harness/base/interrupt.h"
 #include "harness/calls/group.h"
 #include "harness/cluster/carrier.h"
+#include "harness/tensors/dispatch_keys.h"
 #include "harness/tensors/tensors.h"
 #include "python/native/autograd_classes.h"
 #include "python/native/habits.h"
@@ -88,6 +89,7 @@ PYBIND11_MODULE(_native, native) {
   native.def("expose", expose);
   native.def("before_optimizer_step", before_optimizer_step);
   native.def("intercept_apply", python::intercept_apply);
+  native.def("tap_keys", [] { return c10::DispatchKeySet({kTapKey, kInstrumentKey}); });
   native.def("check", python::check_declared);
   native.def(
       "main",

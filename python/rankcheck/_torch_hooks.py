@@ -67,6 +67,16 @@ def install() -> None:
     _c10d._process_group_name = _next_group_name
     _c10d._new_process_group_helper = _new_group
     _register(_native.world_group(), "0", whole_world=True)
+    _let_higher_order_ops_pass_taps()
+
+
+def _let_higher_order_ops_pass_taps() -> None:
+    """Such as torch.cond. They dispatch in Python, and raise at a key that they do not know."""
+    ops: Any = torch._ops
+    compute, taps = ops._compute_keyset, _native.tap_keys()
+    ops._compute_keyset = lambda arguments, keywords, keys: compute(
+        arguments, keywords, keys - (taps & torch._C._dispatch_tls_local_include_set())
+    )
 
 
 def join_world() -> None:
