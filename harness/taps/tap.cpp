@@ -14,6 +14,8 @@ template <c10::DispatchKey kKey>
 bool pass_to_tap(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
                  torch::jit::Stack& stack) {
   if (current_taps<kKey>.empty()) return false;
+  // Inside torch.func, tensors are wrappers with no storage. The op comes back here without them.
+  if (keys.has(c10::DispatchKey::FuncTorchDynamicLayerBackMode)) return false;
   const c10::impl::ExcludeDispatchKeyGuard untapped(kKey);
   TappedOp(handle, keys, stack, current_taps<kKey>).run();
   return true;

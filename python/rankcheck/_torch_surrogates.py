@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import fnmatch
 import functools
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -77,17 +78,26 @@ def _apply(kind: type, *arguments: Any, **keywords: Any) -> Any:
         return apply(*arguments)
     if issubclass(kind, torch.autograd.Function) and torch._C._are_functorch_transforms_active():
         return apply(*arguments)  # It comes back here for each level, as a class of one level.
+    qualified_name = _name_of(kind)
+    name = qualified_name.rpartition(".")[2]
     if not torch.is_grad_enabled():
-        _thread.replaced.add(kind.__name__)
+        _thread.replaced.add(name)
         return apply(*(each.detach() if _is_in(each, sources) else each for each in arguments))
     calls = _native.calls()
     result = apply(*arguments)
-    is_declared = _is_among(kind.__qualname__, declared) or enclosing_function(declared)[1]
+    is_declared = _is_among(qualified_name, declared) or enclosing_function(declared)[1]
     is_local = _native.calls() == calls
     if not (is_declared or (is_local and _is_flat(apply, arguments, sources[0], result))):
         return result
-    _thread.replaced.add(kind.__name__)
+    _thread.replaced.add(name)
     return tree_map_only(torch.Tensor, functools.partial(_written_out, sources[0]), result)
+
+
+def _name_of(kind: type) -> str:
+    """torch.func runs a class as another, which it names after the first."""
+    if is_foundation(kind.__module__):
+        return re.sub("^(Vmapped)+|(Generated)+$", "", kind.__qualname__)
+    return kind.__qualname__
 
 
 def _is_in(value: object, tensors: list[torch.Tensor]) -> bool:
@@ -102,10 +112,16 @@ def _written_out(source: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
     return result.detach() + (source - source.detach()).to(result.dtype)
 
 
+def _main_result(result: object) -> Any:
+    """A quantiser may return its scale too, and under vmap any class returns its batch's dim."""
+    return result[0] if isinstance(result, tuple) and result else result
+
+
 def _is_flat(
     apply: Callable[..., Any], arguments: tuple[Any, ...], source: torch.Tensor, result: object
 ) -> bool:
     """Whether it rounds, or takes a sign. Its backward can then only be an estimator."""
+    result = _main_result(result)
     if not isinstance(result, torch.Tensor) or result.shape != source.shape or not source.numel():
         return False
     with torch.no_grad():
@@ -116,5 +132,6 @@ def _is_flat(
         step = torch.maximum(_NUDGE * size.clamp(max=1), least) * is_nudged
         is_same = torch.zeros_like(is_nudged)
         for nudged in (source - step, source + step):  # One of them may cross to the next level.
-            is_same |= apply(*(nudged if each is source else each for each in arguments)) == result
+            other = apply(*(nudged if each is source else each for each in arguments))
+            is_same |= _main_result(other) == result
         return bool(is_same[step != 0].sum() >= _MOSTLY * (step != 0).sum())
