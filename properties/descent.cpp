@@ -64,12 +64,19 @@ bool has_any_gradient(Trial& trial) {
   });
 }
 
+Judgement without_stops(const Failure& breakage) {
+  return {
+      .applies = false,
+      .obstacle = "in the run that looks for stop-gradients it " + what_reference_does(breakage)};
+}
+
 // Behind a straight-through estimator the loss is flat, and so agrees with a gradient that a cut
 // has taken away altogether.
 std::optional<Judgement> find_cut_behind_estimator(Trial& trial, Inputs inputs, int step) {
   std::erase_if(inputs, [&](const std::string& input) { return has_gradient(trial, step, input); });
   if (inputs.empty() || trial.subject().calls == 0) return std::nullopt;
   const Stops stops(trial, step);
+  if (stops.breakage()) return without_stops(*stops.breakage());
   if (!stops.has_cuts() || stops.intended().empty()) return std::nullopt;
   Judgement judgement = measure(trial, inputs, step, stops.held(stops.intended()));
   return judgement.failure ? std::optional(std::move(judgement)) : std::nullopt;
@@ -79,6 +86,7 @@ Judgement measure_behind_stops(Trial& trial, const Inputs& inputs, int step) {
   Judgement plain = measure(trial, inputs, step);
   if (!plain.failure) return find_cut_behind_estimator(trial, inputs, step).value_or(plain);
   const Stops stops(trial, step);
+  if (stops.breakage()) return without_stops(*stops.breakage());
   // A loss that is detached as a whole is no stop-gradient.
   const std::vector<Stops::Sites> candidates =
       has_any_gradient(trial) ? stops.candidates() : std::vector<Stops::Sites>();

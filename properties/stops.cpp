@@ -46,6 +46,7 @@ std::string place_of(const Stop& stop) {
 
 Stops::Stops(Trial& trial, int step) {
   Run run = run_for_slope(trial, step, trial.batch, {.traces_stops = true});
+  breakage_ = std::move(run.failure);
   for (RankRecord& rank : run.ranks)
     add_twins_of_sent(by_rank_.emplace_back(std::move(rank.stops)));
   if (!trial.plan.has_known_wrong_value) return;

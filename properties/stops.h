@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -14,6 +15,9 @@ class Stops {
   using Sites = std::set<std::uint64_t>;
 
   Stops(Trial& trial, int step);
+
+  // What ended the run that looked for them, so that some may be unknown.
+  [[nodiscard]] const std::optional<Failure>& breakage() const { return breakage_; }
 
   // The sets of intended stops that may be behind the gradient, the likeliest first. A stop can
   // also be a part of a trick that leaves the gradient exact, and must then not be held.
@@ -31,6 +35,7 @@ class Stops {
 
  private:
   std::vector<std::vector<Stop>> by_rank_;
+  std::optional<Failure> breakage_;
 };
 
 }  // namespace rankcheck

@@ -10,9 +10,11 @@
 #include "harness/mutation/inject/mutant.h"
 #include "harness/mutation/inject/op_operators.h"
 #include "harness/record/serial.h"
+#include "harness/report/words/failures.h"
 #include "harness/sites/site.h"
 #include "harness/tensors/tensors.h"
 #include "harness/world/run.h"
+#include "rankcheck/errors.h"
 
 namespace rankcheck {
 
@@ -179,7 +181,12 @@ std::vector<Mutant> survey_mutants(const Plan& plan, const std::vector<Case>& ca
     const Batch batch = prepare_batch(plan, test_case);
     // Code that only fills a global cache would never run again, and so must not be mutated.
     if (plan.subject.factory.host) run_subject(plan, test_case, batch);
-    run_subject(plan, test_case, batch, {.instrument = &survey});
+    const Run watched = run_subject(plan, test_case, batch, {.instrument = &survey});
+    // That failure would seem to kill every mutant.
+    if (watched.failure && !run_subject(plan, test_case, batch).failure) {
+      throw UsageError("it cannot be mutated, since with its ops intercepted it " +
+                       what_reference_does(*watched.failure));
+    }
   }
   std::vector<Mutant> mutants;
   std::map<std::string, int> ordinals;
