@@ -14,6 +14,7 @@
 #include "harness/report/words/failures.h"
 #include "harness/runner/learning.h"
 #include "harness/runner/real_sizes.h"
+#include "harness/runner/suggestions.h"
 #include "harness/search/fault.h"
 #include "harness/search/shrinker.h"
 #include "harness/search/simplicity.h"
@@ -380,45 +381,13 @@ void Explainer::shrink_case() {
   shrunk(Effort::normal);
 }
 
-// An exception may only mean that the subject claims more than its author meant it to.
-void Explainer::suggest_declarations() {
-  const Case& smallest = finding_.smallest;
-  const auto runs = [&](const Case& other) {
-    if (other == smallest || !plan_.declared.contains(other)) return false;
-    const Outcome outcome = run({.test_case = other, .question = {.run_only = true}}).outcome;
-    return !outcome.judged.empty() && !outcome.failure;
-  };
-  Case more_rows = smallest;
-  for (int step = 0; step < std::ssize(smallest.steps); ++step) {
-    std::vector<int> rows = smallest.steps[step].rows;
-    std::ranges::replace(rows, 1, 2);
-    resize_shards(more_rows, step, rows);
-  }
-  fit_edited(plan_.declared, smallest, more_rows);
-  Case in_float32 = smallest;
-  set_dtype(in_float32, Dtype::float32);
-  Case contiguous = smallest;
-  for (auto& [name, values] : contiguous.inputs) values.layout = Layout::contiguous;
-  const auto suggest = [&](const Case& other, std::string_view when, std::string_view keyword) {
-    if (runs(other)) {
-      finding_.message += fmt::format("\nIt runs {}. If it needs that, declare {}.", when, keyword);
-    }
-  };
-  if (!is_uneven(smallest)) suggest(more_rows, "with 2 rows a rank", "min_rows=2");
-  if (const std::string axis = sole_axis(smallest);
-      smallest.world_size() > 2 && !smallest.axes.empty() && !axis.empty()) {
-    Case two = smallest;
-    set_axis(two, axis, 2);
-    fit_edited(plan_.declared, smallest, two);
-    suggest(two, fmt::format("with {} = 2", axis),
-            fmt::format(R"(the sizes that it takes, as in mesh={{"{}": [1, 2]}})", axis));
-  }
-  suggest(in_float32, "in float32", "its dtypes");
-  suggest(contiguous, "on contiguous inputs", "strided=False");
-}
-
 void Explainer::present() {
-  if (failure_.is_exception() && finding_.only_on_backend.empty()) suggest_declarations();
+  if (failure_.is_exception() && finding_.only_on_backend.empty()) {
+    finding_.message += suggest_declarations(plan_, finding_.smallest, [&](const Case& other) {
+      const Outcome outcome = run({.test_case = other, .question = {.run_only = true}}).outcome;
+      return !outcome.judged.empty() && !outcome.failure;
+    });
+  }
   const bool has_scripts = static_cast<bool>(plan_.subject.factory.write_script);
   if (is_about_the_run(failure_) && !has_scripts) return;
   const auto* buffers = failure_.as<BuffersDiffer>();

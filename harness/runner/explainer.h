@@ -56,7 +56,6 @@ class Explainer {
   Reply run(Job job, std::optional<Seconds> timeout = {});
   void adopt(const Case& test_case, const Failure& failure);
   void start_from_generic_case();
-  void suggest_declarations();
   Case shrunk(Effort effort);
   [[nodiscard]] bool fails_alike(const Reply& reply) const;
 
