@@ -1,12 +1,14 @@
 """Other ways to run open_clip's loss on the case of speed.py. It prints cases a second.
 
-Usage: peers.py threads|local|gloo|spawn CASES
+Usage: peers.py alone|threads|local|gloo|spawn CASES
 """
 
+import functools
 import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
@@ -26,19 +28,36 @@ def inputs_of(seed: int) -> tuple[torch.Tensor, torch.Tensor]:
     return torch.nn.functional.normalize(both, dim=-1), scale
 
 
-def compare(both: torch.Tensor, scale: torch.Tensor, gradient_on_rank_0: torch.Tensor) -> None:
+def gradient_on_one_device(both: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
     images, texts = (each.clone().requires_grad_() for each in both)
     ClipLoss()(images, texts, scale).backward()
-    assert torch.allclose(gradient_on_rank_0 / RANKS, images.grad[:ROWS])
+    return images.grad
+
+
+def compare(both: torch.Tensor, scale: torch.Tensor, gradient_on_rank_0: torch.Tensor) -> None:
+    assert torch.allclose(gradient_on_rank_0 / RANKS, gradient_on_one_device(both, scale)[:ROWS])
+
+
+def gradient_on(rank: int, both: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+    image, text = (each.split(ROWS)[rank].clone().requires_grad_() for each in both)
+    loss = ClipLoss(local_loss=True, gather_with_grad=True, rank=rank, world_size=RANKS)
+    loss(image, text, scale).backward()
+    return image.grad
 
 
 def run_case(rank: int, seed: int) -> None:
     both, scale = inputs_of(seed)
-    image, text = (each.split(ROWS)[rank].clone().requires_grad_() for each in both)
-    loss = ClipLoss(local_loss=True, gather_with_grad=True, rank=rank, world_size=RANKS)
-    loss(image, text, scale).backward()
+    gradient = gradient_on(rank, both, scale)
     if rank == 0:
-        compare(both, scale, image.grad)
+        compare(both, scale, gradient)
+
+
+def run_case_alone(seed: int) -> None:
+    """What any checker must run. The ranks exchange nothing, so nothing can be compared."""
+    both, scale = inputs_of(seed)
+    for rank in range(RANKS):
+        gradient_on(rank, both, scale)
+    gradient_on_one_device(both, scale)
 
 
 def run_case_on_local_tensors(seed: int) -> None:
@@ -83,13 +102,13 @@ def on_threads(cases: int) -> None:
         list(pool.map(lambda rank: run_cases(rank, "threaded", store, cases), range(RANKS)))
 
 
-def on_local_tensors(cases: int) -> None:
+def on_fake_group(run: Callable[[int], None], cases: int) -> None:
     torch.set_num_threads(1)
     dist.init_process_group("fake", rank=0, world_size=RANKS, store=fake_pg.FakeStore())
-    run_case_on_local_tensors(0)
+    run(0)
     started = time.perf_counter()
     for seed in range(cases):
-        run_case_on_local_tensors(seed)
+        run(seed)
     print(cases / (time.perf_counter() - started))
 
 
@@ -102,8 +121,9 @@ def spawning_each(cases: int) -> None:
 
 if __name__ == "__main__":
     peers = {
+        "alone": functools.partial(on_fake_group, run_case_alone),
         "threads": on_threads,
-        "local": on_local_tensors,
+        "local": functools.partial(on_fake_group, run_case_on_local_tensors),
         "gloo": on_gloo,
         "spawn": spawning_each,
     }

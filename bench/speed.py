@@ -86,6 +86,7 @@ def main() -> None:
         "`clip/local`, which also takes uneven shards, one worker": lambda: own(
             "clip/local", 2000, 1
         ),
+        "open_clip's own work, with no communication and no check": lambda: peer("alone", 1000),
         "open_clip, one worker": lambda: own(OPEN_CLIP, 1000, 1),
         "open_clip, two workers": lambda: own(OPEN_CLIP, 2000, 2),
         "open_clip on PyTorch's threaded group": lambda: peer("threads", 500),
@@ -93,7 +94,7 @@ def main() -> None:
         "open_clip on a standing Gloo pool": lambda: peer("gloo", 200),
         "open_clip with `mp.spawn` for each case": spawning,
     }
-    bare, cpp, cpp_2, built_in, python, python_2, threads, _, gloo, spawn = medians(
+    bare, cpp, cpp_2, built_in, _, python, python_2, threads, _, gloo, spawn = medians(
         arguments.rounds, rates, "Cases a second"
     )
     check = functools.partial(seconds_of, run, "check", *arguments.flags)
