@@ -194,7 +194,8 @@ std::string describe(const std::string& subject, const Finding& finding) {
   std::string body = wrapped(finding.message);
   if (!finding.detail.empty()) body += "\n" + indented(finding.detail, 2);
   body += describe_places(finding);
-  const bool shrunk = finding.cases_to_find > 0 || finding.smallest != finding.original;
+  const bool shrunk = !finding.may_shrink_further &&
+                      (finding.cases_to_find > 0 || finding.smallest != finding.original);
   std::string heading =
       fmt::format("\n{}: {}", shrunk ? "Smallest case" : "Case", describe(finding.smallest));
   if (describe_size(finding.smallest) != describe_size(finding.original)) {

@@ -70,6 +70,7 @@ void Explainer::explain(bool shrink, const Progress& progress) {
     finding_.places = places_of_run(failure_);
     add_source(finding_.places);
   }
+  finding_.may_shrink_further = was_cut_short_ || slow_tries_ >= kMostSlowTries;
   if (was_cut_short_) {
     finding_.message +=
         "\nThe time ran out before it was explained and shrunk in full. Its case is saved for the "
@@ -98,6 +99,7 @@ void Explainer::explain_in_full(bool shrink, const Progress& progress) {
 }
 
 void Explainer::leave_unexplained() {
+  finding_.may_shrink_further = true;
   finding_.places = places_of_run(failure_);
   add_source(finding_.places);
   finding_.message +=

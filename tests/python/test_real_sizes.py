@@ -52,7 +52,9 @@ def test_a_large_models_parameters_are_still_judged_and_the_pass_says_when(progr
 
 def test_a_failure_that_was_not_explained_can_be_shrunk_later(program):
     name = "faulty/spliced_without_factor"
-    found = program("check", name, "--world-sizes=2-4", "--rows=3-4", "--no-explain").finding(name)
+    outcome = program("check", name, "--world-sizes=2-4", "--rows=3-4", "--no-explain")
+    assert "Smallest" not in outcome.text
+    found = outcome.finding(name)
     assert found["cause"] == "unknown"
     assert min(found["case"]["rows"]) >= 3
     (path,) = (program.folder / ".rankcheck").rglob("*.json")

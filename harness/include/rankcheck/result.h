@@ -88,6 +88,7 @@ struct Finding {
   std::vector<Place> places;  // The likeliest first.
   std::vector<Place> path;    // From the first place to the wrong result.
   std::string repair;         // A change with which the check has passed.
+  bool may_shrink_further = false;  // Shrinking was turned off, or ran out of time or tries.
 };
 
 struct Tally {
