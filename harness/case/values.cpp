@@ -273,6 +273,11 @@ bool has_large_model(const Batch& batch) {
   return parameters_in(batch) > kMostParameters;
 }
 
+bool is_costly(const Batch& batch) {
+  constexpr std::int64_t kMostUpdates = 500'000;
+  return parameters_in(batch) * std::ssize(batch.steps) > kMostUpdates;
+}
+
 Batch make_batch(const Signature& signature, const Case& test_case) {
   Batch batch;
   for (const Step& step : test_case.steps) {

@@ -53,6 +53,9 @@ std::int64_t numbers_in(const Batch& batch);
 // compared after the last. Nothing in between escapes that and the gradients of each step.
 bool has_large_model(const Batch& batch);
 
+// It has so many parameters, counted over all steps, that a full set of noisy runs takes a minute.
+bool is_costly(const Batch& batch);
+
 // The averaged axes along which each rank returns the whole of a declared output. As after a
 // gather of rows, each copy then has its own upstream gradient.
 std::vector<std::string> axes_of_copies(const Signature& signature);

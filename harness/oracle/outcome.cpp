@@ -95,7 +95,8 @@ Plan behind_known_faults(Plan plan, const std::set<std::string>& known_wrong) {
 }
 
 Outcome evaluate(Trial& trial, const Question& question) {
-  Outcome outcome{.has_large_model = has_large_model(trial.batch)};
+  Outcome outcome{.has_large_model = has_large_model(trial.batch),
+                  .is_costly = is_costly(trial.batch)};
   // A run that goes wrong is a finding only where the reference is defined.
   outcome.discarded_because =
       question.run_only ? trial.has_unclaimed_pieces() : trial.discarded_because();

@@ -35,6 +35,7 @@ struct Outcome {
   std::set<std::string> wrong_tensors;  // All that are wrong as the failure's is, in its step.
   std::map<std::string, std::string> unjudged;  // By property. See Judgement::obstacle.
   bool has_large_model = false;
+  bool is_costly = false;
 };
 
 // The plan for a question that has `known_wrong`. It runs on the simulator.

@@ -30,7 +30,7 @@ bool may_have_own_shape(const Plan& plan, Kind kind) {
 
 Effort effort_for(const Batch& batch, Effort asked) {
   if (asked != Effort::by_model) return asked;
-  return has_large_model(batch) ? Effort::hasty : Effort::normal;
+  return is_costly(batch) ? Effort::hasty : Effort::normal;
 }
 
 }  // namespace

@@ -362,7 +362,8 @@ Case Explainer::shrunk(Effort effort) {
     const bool lost_a_gpu = plan_.on_gpu && reply.retires;
     if (hung || lost_a_rank || lost_a_gpu) ++costly_runs;
     if (reply.outcome.has_large_model) slow_tries_ += kTriesForLargeModel;
-    if (has_many_steps(proposal)) ++slow_tries_;
+    if (has_many_steps(proposal) || (reply.outcome.is_costly && !reply.outcome.has_large_model))
+      ++slow_tries_;
     if (!fails_alike(reply)) return false;
     adopt(proposal, reply.outcome.failure.value_or(failure_));
     return true;

@@ -58,7 +58,7 @@ Job hurried_if_large(const Plan& plan, Job job) {
 bool is_hasty_failure(const Job& job, const Reply& reply) {
   const Effort effort = job.question.effort;
   return reply.outcome.failure &&
-         (effort == Effort::hasty || (effort == Effort::by_model && reply.outcome.has_large_model));
+         (effort == Effort::hasty || (effort == Effort::by_model && reply.outcome.is_costly));
 }
 
 Reply settle_hasty_failure(Pool& pool, Job& job, Reply hasty) {

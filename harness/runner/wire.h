@@ -10,7 +10,7 @@ namespace rankcheck {
 
 RANKCHECK_MESSAGE(Outcome, failure, discarded_because, inconclusive, unmeasured_because, judged,
                   warnings, notes, tensors, communicated, call_warnings, wrong_tensors, unjudged,
-                  has_large_model)
+                  has_large_model, is_costly)
 RANKCHECK_MESSAGE(Exhibit, rows, inputs, label, by_row, expected, got, pieces)
 RANKCHECK_MESSAGE(PairMap, row_input, column_input, row_shards, column_shards, expected, got)
 RANKCHECK_MESSAGE(Diagnosis, cause, factor, figures, message)
