@@ -154,6 +154,9 @@ void Ledger::list_what_was_not_tried() {
   if (!saw_uneven_) missing.emplace_back("uneven shards");
   if (!saw_empty_) missing.emplace_back("empty ranks");
   if (!saw_groups_ && plan_.signature().takes_subgroups) missing.emplace_back("subgroups");
+  if (result.coverage.most_steps < plan_.space.max_steps) {
+    missing.push_back(fmt::format("runs of {} steps", plan_.space.max_steps));
+  }
   for (const Dtype dtype : {Dtype::float64, Dtype::float32, Dtype::float16, Dtype::bfloat16}) {
     const auto tally = result.coverage.dtypes.find(dtype);
     if (tally == result.coverage.dtypes.end() || tally->second.discarded == tally->second.cases) {

@@ -51,3 +51,15 @@ def test_a_mutant_that_only_skip_hides_survives(program):
     outcome = program("mutate", path, "--only", "*square*:gradient_times_1.001", "--cases", 20)
     assert [each["status"] for each in outcome["loss"]["mutants"]] == ["survived"]
     assert outcome.status == 1
+
+
+def test_a_pass_that_fell_short_of_the_declared_steps_says_so(program):
+    source = """
+        @subject(inputs=X, steps=40)
+        class Long(nn.Module):
+            def forward(self, x):
+                return x.square().mean()
+    """
+    for cases, falls_short in [(1, True), (16, False)]:
+        coverage = program.check(source, "--world-sizes=2", cases=cases)["Long"]["coverage"]
+        assert ("runs of 40 steps" in coverage["not_tried"]) == falls_short
