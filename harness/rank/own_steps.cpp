@@ -49,10 +49,12 @@ void OwnStep::watch_autograd() {
   for (const auto& [name, parameter] : parameters_) {
     if (!parameter.requires_grad()) continue;
     Array& sum = from_autograd_[name] = zeros(parameter.sizes().vec());
-    hooks_.emplace_back(parameter, parameter.register_hook([&sum, this](const at::Tensor& part) {
-      rank_.has_backward_after_step |= has_optimizer_;
-      if (part.defined()) add_scaled(sum, taps_.values_of(part), 1);
-    }));
+    hooks_.emplace_back(parameter,
+                        parameter.register_hook([&sum, &name, this](const at::Tensor& part) {
+                          reached_by_backward_.insert(name);
+                          rank_.has_backward_after_step |= has_optimizer_;
+                          if (part.defined()) add_scaled(sum, taps_.values_of(part), 1);
+                        }));
   }
 }
 
@@ -109,16 +111,29 @@ void OwnStep::end() {
   context_.optimizer_watch = nullptr;
   for (const auto& [name, parameter] : parameters_) {
     const Array now = to_array(whole_of(parameter));
-    has_changed_ |= now != *before_.at(name) && !has_nan(before_.at(name));
+    if (now == *before_.at(name) || has_nan(before_.at(name))) continue;
+    has_changed_ = true;
+    if (reached_by_backward_.empty()) from_autograd_.erase(name);
   }
   RunSetup::current().remarks.owns_steps |= has_changed_;
   if (has_stepped() && seen_.empty()) taps_.note_kink();
 }
 
-SharedArrays OwnStep::take_gradients() {
-  if (role_.plan.handling.has_raw_gradients) {
-    return {std::move_iterator(from_autograd_.begin()), std::move_iterator(from_autograd_.end())};
+// One that was assigned, as from torch.func, may have been clipped row by row before anyone saw it.
+SharedArrays OwnStep::take_raw_gradients() {
+  for (const auto& [name, gradient] : seen_) {
+    if (!reached_by_backward_.contains(name) && max_abs(gradient) > 0) from_autograd_.erase(name);
   }
+  if (from_autograd_.size() < hooks_.size()) {
+    rank_.notes.insert(
+        "some parameters move although no backward pass reaches them, so their gradients are not "
+        "held to the slope of the loss");
+  }
+  return {std::move_iterator(from_autograd_.begin()), std::move_iterator(from_autograd_.end())};
+}
+
+SharedArrays OwnStep::take_gradients() {
+  if (role_.plan.handling.has_raw_gradients) return take_raw_gradients();
   seen_.merge(seen_unless_it_communicates_);
   if (has_changed_ && !has_optimizer_) {
     rank_.notes.insert(

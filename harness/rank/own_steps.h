@@ -29,6 +29,7 @@ class OwnStep final : public OptimizerWatch {
  private:
   void load_start() const;
   void watch_autograd();
+  SharedArrays take_raw_gradients();
   void replace_gradient(const std::string& name, const at::Tensor& gradient);
   [[nodiscard]] Array gradient_of(const at::Tensor& parameter) const;
 
@@ -42,6 +43,7 @@ class OwnStep final : public OptimizerWatch {
   SharedArrays seen_;
   SharedArrays seen_unless_it_communicates_;
   NamedArrays from_autograd_;
+  std::set<std::string> reached_by_backward_;
   std::vector<std::pair<at::Tensor, unsigned>> hooks_;
   bool has_optimizer_ = false;
   bool has_changed_ = false;

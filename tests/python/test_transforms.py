@@ -78,3 +78,35 @@ def test_code_that_interception_breaks_gets_no_mutation_score(program):
     outcome = program("mutate", program.write(SHY.format("x")), *SMALL, "--cases", 8)
     assert outcome.status == 4
     assert "its ops intercepted it raises AssertionError" in " ".join(outcome.text.split())
+
+
+def test_a_step_on_clipped_gradients_of_single_rows_is_compared_with_one_device(program):
+    outcome = program.check(
+        """
+        inputs = {"net": rankcheck.module(lambda d: nn.Linear(d, 2)), "x": rows("d", grad=False)}
+        @subject(inputs=inputs, backward=True, variants={"how": [None, "unsynced", "by_hand"]})
+        class PerRow:
+            def __init__(self, net, how):
+                self.optimizer, self.how = torch.optim.SGD(net.parameters(), lr=0.1), how
+            def __call__(self, net, x):
+                net = getattr(net, "module", net)
+                loss = lambda own, row: torch.func.functional_call(net, own, row).square().sum()
+                own = {name: each.detach() for name, each in net.named_parameters()}
+                gradients, losses = torch.vmap(torch.func.grad_and_value(loss), (None, 0))(own, x)
+                for name, each in net.named_parameters():
+                    mean = gradients[name].tanh().mean(0).contiguous()
+                    if self.how != "unsynced":
+                        dist.all_reduce(mean, dist.ReduceOp.AVG)
+                    if self.how == "by_hand":
+                        each.data -= 0.1 * mean
+                    else:
+                        each.grad = mean
+                self.optimizer.step()
+                return losses.mean()
+        """,
+        *SMALL,
+        "--no-explain",
+        cases=6,
+    )
+    assert [each["verdict"] for each in outcome.report["subjects"]] == ["pass", "fail", "pass"]
+    assert "not held to the slope" in " ".join(outcome["PerRow[how=None]"]["notes"])
