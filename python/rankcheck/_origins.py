@@ -12,6 +12,7 @@ from rankcheck._libraries import STANDARD_FOLDER
 
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 _DDP_FILE = os.path.join(_TORCH_FOLDER, "nn", "parallel", "distributed.py")
+_TRACED_CODE = "<eval_with_key>"  # What torch.fx writes, as for the branches of torch.cond.
 
 
 _ACTING_FOR_THE_USER = (f"{PACKAGE_FOLDER}_stand_in", f"{PACKAGE_FOLDER}_torch_surrogates")
@@ -32,7 +33,8 @@ def _encoded(text: str) -> bytes:
 def _is_users(path: str) -> bool:
     is_standard = path.startswith(STANDARD_FOLDER) and "-packages" not in path
     is_wrapper = path.endswith(f"{os.sep}typing_extensions.py")
-    return not (path.startswith((PACKAGE_FOLDER, _TORCH_FOLDER)) or is_standard or is_wrapper)
+    is_theirs = path.startswith((PACKAGE_FOLDER, _TORCH_FOLDER, _TRACED_CODE))
+    return not (is_theirs or is_standard or is_wrapper)
 
 
 def frames_of(trace: TracebackType | None) -> list[tuple[bytes, int, bytes, bytes, bool]]:

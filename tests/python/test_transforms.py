@@ -110,3 +110,17 @@ def test_a_step_on_clipped_gradients_of_single_rows_is_compared_with_one_device(
     )
     assert [each["verdict"] for each in outcome.report["subjects"]] == ["pass", "fail", "pass"]
     assert "not held to the slope" in " ".join(outcome["PerRow[how=None]"]["notes"])
+
+
+def test_a_place_in_traced_code_is_the_line_that_calls_it(program):
+    outcome = program.check(
+        """
+        traced = torch.fx.symbolic_trace(lambda x: x - x.mean(0))
+        @subject(inputs=X)
+        def centred(x):
+            return traced(x).square().mean()
+        """,
+        *SMALL,
+        "--places",
+    )
+    assert "traced(x)" in outcome.finding("centred")["places"][0]["code"]
