@@ -143,7 +143,10 @@ std::optional<std::size_t> Triage::find(const Explained& explained) const {
         !has_same_origin(explained.failure, faults_[index].failure))
       continue;
     const bool same_case = finding.smallest == other.smallest;
-    if (same_case ||
+    // A rare fault can have several smallest cases, none of which has another's traits.
+    const bool same_repair = !finding.repair.empty() && finding.repair == other.repair &&
+                             faults_[index].signatures.contains(finding.signature);
+    if (same_case || same_repair ||
         std::ranges::any_of(faults_[index].signatures, [&](const std::string& signature) {
           return is_same_fault(finding.signature, finding.smallest, signature, other.smallest) ||
                  is_same_fault(explained.second_signature, finding.smallest, signature,
