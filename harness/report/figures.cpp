@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "harness/base/text.h"
 #include "harness/case/names.h"
@@ -16,11 +17,27 @@
 namespace rankcheck {
 namespace {
 
+// Longer lists are summed up. The case file has them whole.
+constexpr std::size_t kMostRanksListed = 16;
+constexpr std::size_t kMostStretchesListed = 4;
+
+std::string range_of_rows(std::span<const Step> steps) {
+  int least = steps.front().rows.front();
+  int most = least;
+  for (const Step& step : steps) {
+    least = std::min(least, std::ranges::min(step.rows));
+    most = std::max(most, std::ranges::max(step.rows));
+  }
+  return (least < most ? fmt::format("{} to ", least) : "") + counted(most, "row") + " a rank";
+}
+
 std::string describe(const Step& step) {
-  const bool equal = std::ranges::min(step.rows) == std::ranges::max(step.rows);
-  const std::string rows =
-      equal ? counted(step.rows.front(), "row") + (step.rows.size() > 1 ? " each" : "")
-            : fmt::format("rows {}", step.rows);
+  std::string rows = fmt::format("rows {}", step.rows);
+  if (std::ranges::min(step.rows) == std::ranges::max(step.rows)) {
+    rows = counted(step.rows.front(), "row") + (step.rows.size() > 1 ? " each" : "");
+  } else if (step.rows.size() > kMostRanksListed) {
+    rows = range_of_rows({&step, 1});
+  }
   return step.eval ? rows + " in eval mode" : rows;
 }
 
@@ -75,6 +92,11 @@ std::string describe(const Case& test_case) {
     const auto first = step;
     while (step != test_case.steps.end() && describe(*step) == text) ++step;
     steps.push_back(step - first == 1 ? text : fmt::format("{} for {} steps", text, step - first));
+  }
+  if (steps.size() > kMostStretchesListed) {
+    const bool evaluates = std::ranges::any_of(test_case.steps, &Step::eval);
+    steps = {fmt::format("{} steps of {}{}", test_case.steps.size(), range_of_rows(test_case.steps),
+                         evaluates ? ", some in eval mode" : "")};
   }
   std::vector<std::string> parts{describe_world(test_case)};
   if (has_data_axis(test_case)) {
