@@ -71,6 +71,9 @@ void Explainer::explain(bool shrink, const Progress& progress) {
     add_source(finding_.places);
   }
   finding_.may_shrink_further = was_cut_short_ || slow_tries_ >= kMostSlowTries;
+  if (finding_.may_shrink_further && failure_.step > 0) {
+    finding_.message += fmt::format("\nIt first fails in step {}.", failure_.step + 1);
+  }
   if (was_cut_short_) {
     finding_.message +=
         "\nThe time ran out before it was explained and shrunk in full. Its case is saved for the "
