@@ -1,6 +1,6 @@
 #include "python/native/autograd_classes.h"
 
-#include <bit>
+#include <torch/csrc/utils/pycfunction_helpers.h>
 
 namespace rankcheck::python {
 namespace {
@@ -24,7 +24,7 @@ py::object intercept_apply(const py::function& hook) {
               "this PyTorch calls Function.apply in a way that rankcheck does not know");
   static PyMethodDef original = entry;
   apply_hook = hook.inc_ref().ptr();
-  entry.ml_meth = std::bit_cast<PyCFunction>(&call_apply_hook);
+  entry.ml_meth = castPyCFunctionWithKeywords(call_apply_hook);
   entry.ml_flags |= METH_KEYWORDS;
   return py::reinterpret_steal<py::object>(
       PyDescr_NewClassMethod(reinterpret_cast<PyTypeObject*>(base.ptr()), &original));
