@@ -123,4 +123,4 @@ def test_a_place_in_traced_code_is_the_line_that_calls_it(program):
         *SMALL,
         "--places",
     )
-    assert "traced(x)" in outcome.finding("centred")["places"][0]["code"]
+    assert "subjects.py:17   return traced(x)" in outcome.text
