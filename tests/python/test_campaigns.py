@@ -202,3 +202,20 @@ def test_a_bad_file_in_a_corpus_is_named_and_the_campaign_goes_on(program):
     outcome = program("fuzz", "gather/padded", "--cases", 10, "--corpus", "corpus")
     assert outcome["gather/padded"]["replayed"] > 0
     assert "cut_short.json" in outcome["gather/padded"]["warnings"][0]
+
+
+def test_a_fault_with_two_smallest_cases_and_one_repair_is_one_finding(program):
+    path = program.write(
+        """
+        @subject(inputs=X, world_sizes=[3, 4], dims={"d": (5, 6)}, dtypes=["float64"])
+        def centred(x):
+            mean, ranks = x.mean(0), dist.get_world_size()
+            if ranks + x.shape[1] == 9:
+                mean = mean * 1
+            else:
+                mean = dist.nn.all_reduce(mean) / ranks
+            return (x - mean).square().mean()
+        """
+    )
+    outcome = program("fuzz", path, "--cases", 40, "--places", "--corpus", "corpus")
+    assert outcome.finding("centred")["hits"] > 5
