@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 # The folders mirror the source's, and those of code that needs tensors need them here too.
 rankcheck_part(plain_tests PLAIN cli/*.cpp fuzz/*.cpp harness/case/*.cpp harness/contract/*.cpp
-  harness/oracle/*.cpp harness/plan/*.cpp harness/report/*.cpp
+  harness/base/*.cpp harness/oracle/*.cpp harness/plan/*.cpp harness/report/*.cpp
   harness/runner/*.cpp harness/search/*.cpp)
 rankcheck_part(tensor_tests TENSORS reference/*.cpp harness/cluster/*.cpp
   harness/mutation/inject/*.cpp harness/simulator/*.cpp harness/taps/*.cpp harness/tensors/*.cpp

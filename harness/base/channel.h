@@ -8,7 +8,7 @@ namespace rankcheck {
 // Typed messages on a stream socket. These fail, with false or an empty result, when the other end
 // has gone.
 
-bool send_json(int socket, const Json& message);
+bool send_json(int socket, Json message);
 std::optional<Json> receive_json(int socket);
 
 template <typename Message>
