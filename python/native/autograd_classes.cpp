@@ -16,8 +16,7 @@ PyObject* call_apply_hook(PyObject* kind, PyObject* arguments, PyObject* keyword
 
 // In newer PyTorch an alias is bound straight to the C function, so no attribute that could be
 // replaced lies on its way. But all aliases share one entry of the base class's method table.
-py::object intercept_apply(const py::function& hook) {
-  const py::object base = py::module_::import("torch._C").attr("_FunctionBase");
+py::object intercept_apply(const py::type& base, const py::function& hook) {
   const py::object method = base.attr("apply");
   PyMethodDef& entry = *reinterpret_cast<PyCFunctionObject*>(method.ptr())->m_ml;
   TORCH_CHECK((entry.ml_flags & METH_VARARGS) != 0,

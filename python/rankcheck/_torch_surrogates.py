@@ -67,7 +67,7 @@ def _is_among(qualified_name: str, declared: Iterable[str]) -> bool:
 @functools.cache
 def _intercept() -> Any:
     """Returns PyTorch's own `apply`."""
-    return _native.intercept_apply(_apply)
+    return _native.intercept_apply(torch._C._FunctionBase, _apply)
 
 
 def _apply(kind: type, *arguments: Any, **keywords: Any) -> Any:
