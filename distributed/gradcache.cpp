@@ -1,6 +1,7 @@
 #include "distributed/gradcache.h"
 
 #include <ATen/Context.h>
+#include <ATen/autocast_mode.h>
 
 #include <utility>
 
@@ -27,6 +28,8 @@ FirstPass embed_without_graph(DataParallel& tower, const at::Tensor& rows,
          .first_row = std::ssize(embeddings) * chunk_size});
     embeddings.push_back(tower.forward(chunk));
   }
+  // PyTorch 2.10 would reuse these casts of the weights, which have no graph, in the second pass.
+  at::autocast::clear_cache();
   pass.chunks.back().is_last = true;
   pass.embeddings = at::cat(embeddings).requires_grad_();
   return pass;
