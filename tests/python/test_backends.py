@@ -34,11 +34,13 @@ ONE_FAULT_OF_EACH_CAUSE = [
 def test_every_collective_conforms(program, backend):
     suite = program.root / "tests/python/subjects/conformance.py"
     outcome = program("check", suite, "--cases", 25, "--strict", "--backend", backend)
-    assert (outcome.status, outcome.report["backend"]) == (0, backend)
-    assert list(outcome.faults().values()) == ["pass"] * 14
-    assert all(
-        each["coverage"]["world_sizes"] == [1, 2, 3, 4, 7] for each in outcome.report["subjects"]
-    )
+    lacks_all_to_all = backend == "gloo" and torch.__version__ < "2.11"
+    assert (outcome.status, outcome.report["backend"]) == (lacks_all_to_all, backend)
+    passed = [each for each in outcome.report["subjects"] if each["verdict"] == "pass"]
+    assert len(passed) == 14 - lacks_all_to_all
+    assert all(each["coverage"]["world_sizes"] == [1, 2, 3, 4, 7] for each in passed)
+    if lacks_all_to_all:
+        assert outcome.finding("conforms[collective=all_to_all]")["only_on_backend"] == "gloo"
 
 
 def test_the_simulator_warns_of_exactly_what_gloo_rejects(program):

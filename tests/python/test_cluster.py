@@ -133,7 +133,8 @@ def test_it_joins_the_tasks_of_a_slurm_step(program):
     outputs = [task.communicate(timeout=120)[0] for task in tasks]
     assert [task.returncode for task in tasks] == [0, 0]
     assert "on 2 gloo ranks" in outputs[0]
-    assert outputs[1] == ""
+    # PyTorch 2.10's Gloo greets on stdout.
+    assert [line for line in outputs[1].splitlines() if not line.startswith("[Gloo]")] == []
 
 
 @pytest.mark.parametrize("backend", ["mpi", "gloo"])

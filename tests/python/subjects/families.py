@@ -19,7 +19,10 @@ def gather(x):
 
 @rankcheck.subject("gather")
 def functional_gather(x):
-    return functional_collectives.all_gather_tensor_autograd(x.contiguous(), 0, dist.group.WORLD)
+    whole = functional_collectives.all_gather_tensor_autograd(x.contiguous(), 0, dist.group.WORLD)
+    if torch.__version__ < "2.11" and whole.requires_grad:  # Its backward refuses strides there.
+        whole.register_hook(torch.Tensor.contiguous)
+    return whole
 
 
 @rankcheck.subject("simclr", variants={"offset": [True, False]})
