@@ -113,8 +113,10 @@ def _written_out(source: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
 
 
 def _main_result(result: object) -> Any:
-    """A quantiser may return its scale too, and under vmap any class returns its batch's dim."""
-    return result[0] if isinstance(result, tuple) and result else result
+    """The first of several, if no other has gradient. Under vmap, the last is the batch's dim."""
+    if not isinstance(result, tuple) or not result:
+        return result
+    return None if any(getattr(each, "requires_grad", False) for each in result[1:]) else result[0]
 
 
 def _is_flat(

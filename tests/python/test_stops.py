@@ -183,6 +183,24 @@ print(verdict(mean), verdict(cut_mean))
     assert (status, text.splitlines()[-1]) == (0, "pass fail")
 
 
+def test_a_result_that_rounds_does_not_excuse_the_gradient_of_another(program):
+    outcome = program.check(
+        """
+        class Split(torch.autograd.Function):
+            forward = staticmethod(lambda ctx, x: (x.round(), x.tanh().sum(1)))
+            backward = staticmethod(lambda ctx, whole, rest: whole + 7 * rest[:, None])
+        @subject(inputs=X)
+        def wrong_second(x):
+            whole, rest = Split.apply(x * 3.3)
+            return whole.square().mean() + rest.mean()
+        """,
+        *SMALL,
+        "--no-explain",
+        cases=8,
+    )
+    assert outcome.finding("wrong_second")["property"] == "descent"
+
+
 def test_a_logged_tie_leaves_cases_conclusive(program):
     outcome = program.check(
         """
